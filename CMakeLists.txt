@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(weft VERSION 0.1.0 DESCRIPTION "Collective communications library" LANGUAGES C)
+
+option(WEFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WERROR "Treat warnings as errors" OFF)
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/Conventions.cmake)
+
+foreach(part src/base src/topology src/control src/plan kernels/cpu src/channel src/executor src/api src/cli
+        plugins/ofi plugins/nccl bench)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+        add_subdirectory(${part})
+    endif()
+endforeach()
+
+if(WEFT_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

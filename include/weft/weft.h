@@ -1,0 +1,275 @@
+/* Weft: collective communication between the ranks of a job.
+ *
+ * These rules hold for every function unless its own comment says otherwise.
+ *
+ * Errors    A failing call returns a status and leaves a message for weft_last_error(). After
+ *           WEFT_INVALID_ARGUMENT or WEFT_INVALID_USAGE no buffer was touched and the communicator works as
+ *           before. Any other failure of a transfer breaks the communicator on every rank: later calls
+ *           return the first cause, outputs are undefined, and weft_comm_destroy() is what remains to do.
+ * Buffers   They need no alignment. They are Weft's from the call until it is done, and the caller's again
+ *           afterwards, after a failure too. Input and output are disjoint or exactly in place.
+ * Threads   Any thread may make any call. All ranks must issue a communicator's collectives in one order.
+ * Blocking  A call returns when this rank's part is done; its peers then need nothing more from it. To run
+ *           calls together or in the background, put them in a group.
+ * Streams   `stream` is where NCCL's calls take theirs. A host communicator ignores it: pass NULL.
+ */
+#ifndef WEFT_WEFT_H
+#define WEFT_WEFT_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEFT_API __attribute__((visibility("default")))
+
+#define WEFT_VERSION_MAJOR 0
+#define WEFT_VERSION_MINOR 1
+#define WEFT_VERSION_PATCH 0
+#define WEFT_VERSION (WEFT_VERSION_MAJOR * 10000 + WEFT_VERSION_MINOR * 100 + WEFT_VERSION_PATCH)
+
+typedef enum {
+    WEFT_OK = 0,
+    WEFT_INVALID_ARGUMENT = 1, /* an argument or a setting is wrong */
+    WEFT_INVALID_USAGE = 2,    /* the call makes no sense in this state */
+    WEFT_OUT_OF_MEMORY = 3,
+    WEFT_SYSTEM_ERROR = 4, /* the operating system or the network refused */
+    WEFT_PEER_FAILED = 5,  /* another rank died, fell silent or left too early */
+    WEFT_MISMATCH = 6,     /* ranks disagree on a call or a setting */
+    WEFT_TIMED_OUT = 7,    /* a live peer made no progress for WEFT_TIMEOUT */
+    WEFT_ABORTED = 8,      /* some rank called weft_comm_abort() */
+    WEFT_INTERNAL_ERROR = 9,
+} weft_status_t;
+
+/* The values are NCCL's. */
+typedef enum {
+    WEFT_INT8 = 0,
+    WEFT_UINT8 = 1,
+    WEFT_INT32 = 2,
+    WEFT_UINT32 = 3,
+    WEFT_INT64 = 4,
+    WEFT_UINT64 = 5,
+    WEFT_FLOAT16 = 6,
+    WEFT_FLOAT32 = 7,
+    WEFT_FLOAT64 = 8,
+    WEFT_BFLOAT16 = 9,
+    WEFT_FLOAT8_E4M3 = 10,
+    WEFT_FLOAT8_E5M2 = 11,
+} weft_type_t;
+
+/* The first five values are NCCL's. docs/numerics.md defines each result. */
+typedef enum {
+    WEFT_SUM = 0,
+    WEFT_PROD = 1,
+    WEFT_MAX = 2,
+    WEFT_MIN = 3,
+    WEFT_AVG = 4,
+    WEFT_BAND = 5, /* the bitwise operators take integer types only */
+    WEFT_BOR = 6,
+    WEFT_BXOR = 7,
+    WEFT_FIRST_CREATED_OP = 256, /* from here up: weft_op_create_premul_sum() */
+    WEFT_LAST_CREATED_OP = 0x7fffffff,
+} weft_op_t;
+
+typedef struct weft_comm *weft_comm_t;
+typedef struct weft_request *weft_request_t;
+
+/* ---- Library ---- */
+
+/* The loaded library's WEFT_VERSION. */
+WEFT_API int weft_version(void);
+
+/* A static name for any value. */
+WEFT_API const char *weft_status_string(weft_status_t status);
+
+/* The message of this thread's latest failure, or "". It lasts until the thread's next failure. */
+WEFT_API const char *weft_last_error(void);
+
+/* ---- Communicators ---- */
+
+#define WEFT_MAX_RANKS (1 << 20)
+
+typedef struct {
+    char bytes[128];
+} weft_unique_id_t;
+
+/* Makes the id for one new communicator. One process calls this, passes the bytes to every rank, and stays
+ * alive until they have joined. With WEFT_ROOT set the id names that address instead, where rank 0 will
+ * listen, and each rank may make its own copy. */
+WEFT_API weft_status_t weft_get_unique_id(weft_unique_id_t *id);
+
+/* Joins a communicator of host memory. Collective: it returns once all `nranks` ranks, processes or
+ * threads, have joined. The settings are read now. On failure *comm is NULL. */
+WEFT_API weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank);
+
+/* The same, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE in place of the arguments. `weft run` sets them. */
+WEFT_API weft_status_t weft_comm_init_from_env(weft_comm_t *comm);
+
+#define WEFT_SPLIT_NO_COLOR (-1)
+
+/* Makes one communicator for each color (0 or more), ranked by key and then by rank in `comm`. Collective
+ * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. Parent and child are independent. */
+WEFT_API weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child);
+
+/* Makes every current and later call on the communicator fail with WEFT_ABORTED, on all ranks. Local,
+ * repeatable, and never waits for a peer. It frees nothing: weft_comm_destroy() does. */
+WEFT_API weft_status_t weft_comm_abort(weft_comm_t comm);
+
+/* Waits for this rank's unfinished calls, tells the peers that it leaves, and frees the communicator, broken
+ * or not. Peers need not call it at the same time. No call on `comm` may begin once this one has. A process
+ * that exits without it counts as dead. */
+WEFT_API weft_status_t weft_comm_destroy(weft_comm_t comm);
+
+WEFT_API weft_status_t weft_comm_rank(weft_comm_t comm, int *rank);
+WEFT_API weft_status_t weft_comm_count(weft_comm_t comm, int *nranks);
+
+/* How many nodes the ranks are on. Ranks of one node share memory; the others use the network. */
+WEFT_API weft_status_t weft_comm_node_count(weft_comm_t comm, int *nnodes);
+
+/* WEFT_OK while the communicator works; else the first cause, with its message in weft_last_error(). */
+WEFT_API weft_status_t weft_comm_check(weft_comm_t comm);
+
+/* The static name of the algorithm that this rank's latest collective ran, or "" if it needed none. */
+WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name);
+
+/* ---- Memory ---- */
+
+/* Page-aligned, zeroed memory that ranks on the same node read in place, which saves a copy. It serves
+ * every communicator and holds a file descriptor: allocate few large buffers. 0 bytes give NULL. */
+WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
+
+/* Frees what weft_mem_alloc() returned, once no call uses it. NULL is accepted. */
+WEFT_API weft_status_t weft_mem_free(void *pointer);
+
+/* ---- Pre-multiplied sums ---- */
+
+typedef enum {
+    WEFT_SCALAR_DEFERRED = 0,  /* read when each collective starts */
+    WEFT_SCALAR_IMMEDIATE = 1, /* copied now */
+} weft_scalar_residence_t;
+
+/* A sum in which this rank's input is first multiplied by *scalar, of `type`. Local: each rank has its own
+ * scalar. The operator serves only this communicator and type. */
+WEFT_API weft_status_t weft_op_create_premul_sum(weft_op_t *op, const void *scalar, weft_type_t type,
+                                                 weft_scalar_residence_t residence, weft_comm_t comm);
+
+/* Calls already issued with the operator, even in an open group, are not affected. */
+WEFT_API weft_status_t weft_op_destroy(weft_op_t op, weft_comm_t comm);
+
+/* ---- Collectives ----
+ *
+ * Counts and offsets are in elements. All ranks give the same count, type, operator and root; each may
+ * choose for itself to work in place. A buffer that a rank does not use, or that is empty, may be NULL.
+ * Arrays have one entry for each rank and are copied by the call. */
+
+/* output = op over every rank's input. In place: input == output. */
+WEFT_API weft_status_t weft_all_reduce(const void *input, void *output, size_t count, weft_type_t type,
+                                       weft_op_t op, weft_comm_t comm, void *stream);
+
+/* The same, with output on the root alone. */
+WEFT_API weft_status_t weft_reduce(const void *input, void *output, size_t count, weft_type_t type,
+                                   weft_op_t op, int root, weft_comm_t comm, void *stream);
+
+/* output = the root's input. In place: input == output. */
+WEFT_API weft_status_t weft_broadcast(const void *input, void *output, size_t count, weft_type_t type,
+                                      int root, weft_comm_t comm, void *stream);
+
+/* Input is one block of `count` for each rank; rank r's output = op over every rank's block r.
+ * In place: output is block `rank` of input. */
+WEFT_API weft_status_t weft_reduce_scatter(const void *input, void *output, size_t count, weft_type_t type,
+                                           weft_op_t op, weft_comm_t comm, void *stream);
+
+/* The same with blocks of counts[r], packed in rank order. */
+WEFT_API weft_status_t weft_reduce_scatter_v(const void *input, void *output, const size_t *counts,
+                                             weft_type_t type, weft_op_t op, weft_comm_t comm, void *stream);
+
+/* Block r of output = rank r's input of `count`. In place: input is block `rank` of output. */
+WEFT_API weft_status_t weft_all_gather(const void *input, void *output, size_t count, weft_type_t type,
+                                       weft_comm_t comm, void *stream);
+
+/* The same with blocks of counts[r], packed in rank order. */
+WEFT_API weft_status_t weft_all_gather_v(const void *input, void *output, const size_t *counts,
+                                         weft_type_t type, weft_comm_t comm, void *stream);
+
+/* As weft_all_gather(), with output on the root alone. */
+WEFT_API weft_status_t weft_gather(const void *input, void *output, size_t count, weft_type_t type, int root,
+                                   weft_comm_t comm, void *stream);
+
+/* Rank r's output = block r of the root's input. In place: output is block `root` of input. */
+WEFT_API weft_status_t weft_scatter(const void *input, void *output, size_t count, weft_type_t type, int root,
+                                    weft_comm_t comm, void *stream);
+
+/* Block r of output = block `rank` of rank r's input; blocks hold `count`. In place: input == output. */
+WEFT_API weft_status_t weft_all_to_all(const void *input, void *output, size_t count, weft_type_t type,
+                                       weft_comm_t comm, void *stream);
+
+/* The same with a count and an offset for each block. NULL offsets mean packed in rank order. What one rank
+ * sends must be as long as what the other expects, and output blocks must not overlap.
+ * In place: input == output, with the same counts and offsets on both sides. */
+WEFT_API weft_status_t weft_all_to_all_v(const void *input, const size_t *input_counts,
+                                         const size_t *input_offsets, void *output,
+                                         const size_t *output_counts, const size_t *output_offsets,
+                                         weft_type_t type, weft_comm_t comm, void *stream);
+
+/* Done once every rank has entered it. */
+WEFT_API weft_status_t weft_barrier(weft_comm_t comm, void *stream);
+
+/* ---- Send and receive ----
+ *
+ * These are outside the order of collectives. Messages from one rank with one tag are received in the order
+ * sent. A small send may be done before its receive is issued; a large one is not, so ranks that send to
+ * each other, or to themselves, put the send and the receive in one group. */
+
+#define WEFT_ANY_SOURCE (-1)
+#define WEFT_ANY_TAG (-1)
+
+typedef struct {
+    size_t size; /* the caller sets this to sizeof(weft_envelope_t) */
+    int source;
+    int tag;
+    size_t bytes;
+} weft_envelope_t;
+
+/* These two use tag 0. The lengths in bytes must be equal, or the result is WEFT_MISMATCH. */
+WEFT_API weft_status_t weft_send(const void *input, size_t count, weft_type_t type, int peer,
+                                 weft_comm_t comm, void *stream);
+WEFT_API weft_status_t weft_recv(void *output, size_t count, weft_type_t type, int peer, weft_comm_t comm,
+                                 void *stream);
+
+/* A tag is 0 or more. */
+WEFT_API weft_status_t weft_send_tagged(const void *input, size_t count, weft_type_t type, int peer, int tag,
+                                        weft_comm_t comm, void *stream);
+
+/* Takes WEFT_ANY_SOURCE and WEFT_ANY_TAG too. With an envelope, which is filled when the call is done, the
+ * message may be shorter than `count`; with NULL it must be as long. */
+WEFT_API weft_status_t weft_recv_tagged(void *output, size_t count, weft_type_t type, int peer, int tag,
+                                        weft_envelope_t *envelope, weft_comm_t comm, void *stream);
+
+/* ---- Groups and asynchronous calls ----
+ *
+ * Between start and end, this thread's collectives, sends and receives are only checked and noted. The
+ * outermost end runs them: a communicator's collectives in order, everything else at once. A group may span
+ * communicators, so one thread can drive several ranks. If a call in it was refused, the end runs nothing and
+ * returns that error. Creating, splitting and destroying communicators are never deferred. */
+
+WEFT_API weft_status_t weft_group_start(void);
+
+/* The outermost one returns when all of the group is done, with the first failure. */
+WEFT_API weft_status_t weft_group_end(void);
+
+/* Ends the outermost group and returns at once; the calls proceed in the background. The request must go to
+ * weft_wait() exactly once, before its communicators are destroyed. On failure *request is NULL. */
+WEFT_API weft_status_t weft_group_end_async(weft_request_t *request);
+
+/* Sets *done to 1 if weft_wait() would not block, else to 0. */
+WEFT_API weft_status_t weft_test(weft_request_t request, int *done);
+
+/* Waits until all of the request is done, frees it, and returns its first failure. */
+WEFT_API weft_status_t weft_wait(weft_request_t request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

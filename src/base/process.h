@@ -1,0 +1,23 @@
+/* Being a good guest in the user's process: descriptors, threads and randomness. */
+#ifndef WEFT_BASE_PROCESS_H
+#define WEFT_BASE_PROCESS_H
+
+#include "base/status.h"
+
+#include <pthread.h>
+#include <stdint.h>
+
+/* Notes a new close-on-exec descriptor, so that a forked child closes it: a child that kept a socket open
+ * would hide its parent's death. Returns its argument, and passes -1 and errno through. */
+int weft_fd_adopt(int fd);
+
+/* Closes an adopted descriptor; -1 is accepted. */
+void weft_fd_close(int fd);
+
+/* Starts a joinable thread that takes no signals. `name` has at most 15 characters. */
+weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Unpredictable, and never 0. */
+uint64_t weft_random(void);
+
+#endif

@@ -1,0 +1,52 @@
+/* The WEFT_ environment variables. One table drives parsing, `weft env` and the docs. */
+#ifndef WEFT_BASE_SETTINGS_H
+#define WEFT_BASE_SETTINGS_H
+
+#include "base/status.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { WEFT_SETTING_BYTES = 1024, WEFT_MAX_LANES = 8, WEFT_MIN_SLICE_BYTES = 64, WEFT_SLOT_BYTES = 1 << 20 };
+
+enum weft_switch { WEFT_AUTO, WEFT_ON, WEFT_OFF };
+enum weft_simd { WEFT_SIMD_AUTO, WEFT_SIMD_SCALAR, WEFT_SIMD_AVX2, WEFT_SIMD_AVX512, WEFT_SIMD_NEON };
+enum weft_device { WEFT_DEVICE_AUTO, WEFT_DEVICE_HOST };
+enum weft_accumulate { WEFT_ACCUMULATE_AUTO, WEFT_ACCUMULATE_WIDE };
+
+/* Text is trimmed, and empty where unset. Choices are stored as int. */
+struct weft_settings {
+    char algo[WEFT_SETTING_BYTES];      /* the planner parses these two */
+    char nccl_algo[WEFT_SETTING_BYTES]; /* empty if WEFT_ALGO is set */
+    int lanes;                          /* 0 is automatic */
+    size_t slice_bytes;                 /* 0 is automatic; at most WEFT_SLOT_BYTES */
+    bool deterministic;
+    int accumulate;  /* enum weft_accumulate */
+    int single_copy; /* enum weft_switch */
+    int simd;        /* enum weft_simd */
+    int device;      /* enum weft_device */
+    int debug;       /* enum weft_log_level */
+    char transport[WEFT_SETTING_BYTES];
+    char plugin_path[WEFT_SETTING_BYTES];
+    char socket_ifname[WEFT_SETTING_BYTES];
+    char hostid[WEFT_SETTING_BYTES];
+    char root[WEFT_SETTING_BYTES];
+    int rank, world_size;          /* -1 where unset */
+    int64_t timeout, peer_timeout; /* nanoseconds; 0 is none */
+};
+
+/* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. */
+weft_status_t weft_settings_read(struct weft_settings *settings);
+
+/* The settings that every rank must share, in a fixed size that can be sent to the others. */
+struct weft_shared_settings {
+    char text[256];
+};
+
+void weft_settings_share(const struct weft_settings *settings, struct weft_shared_settings *shared);
+
+/* WEFT_MISMATCH, naming the first setting that differs and both ranks' values. */
+weft_status_t weft_settings_compare(const struct weft_shared_settings *ours, int our_rank,
+                                    const struct weft_shared_settings *theirs, int their_rank);
+
+#endif

@@ -1,0 +1,109 @@
+/* The control plane: rendezvous, liveness, the spread of a failure, and small mail. It carries no data.
+ *
+ * Each communicator has one, with one thread. Every function but open and close may be called from any
+ * thread, and only those that say so wait for a peer.
+ */
+#ifndef WEFT_CONTROL_CONTROL_H
+#define WEFT_CONTROL_CONTROL_H
+
+#include "base/fault.h"
+#include "base/settings.h"
+
+struct weft_control;
+
+/* An id whose rendezvous this process serves, in the background, until its ranks have met. */
+weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id);
+
+/* An id that names WEFT_ROOT, where rank 0 will serve the rendezvous. */
+weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id);
+
+/* A collective call as ranks compare it. */
+struct weft_call_record {
+    uint64_t number; /* from 1 */
+    uint64_t signature;
+    char text[112]; /* such as "all_reduce(count 8, float32, sum)" */
+};
+
+/* The control thread calls these from the time open returns until close does. They must not block. */
+struct weft_control_hooks {
+    void *context;
+
+    /* There is mail, a fault, or news that a peer has left. May also run on a thread that raises a fault. */
+    void (*notify)(void *context);
+
+    /* Returns how many collectives this rank has started, and fills *record if call `number` is among the
+     * recent ones; otherwise record->number is 0. */
+    uint64_t (*recall)(void *context, uint64_t number, struct weft_call_record *record);
+
+    /* A new descriptor for the shared memory with this key, which the control plane closes with
+     * weft_fd_close(), or -1. */
+    int (*export_memory)(void *context, uint64_t key);
+};
+
+struct weft_control_options {
+    weft_unique_id_t id;
+    int rank, nranks;
+    const struct weft_settings *settings; /* these two outlive the control plane */
+    struct weft_fault *fault;
+    struct weft_control_hooks hooks;
+};
+
+/* Waits until all ranks have met, for WEFT_TIMEOUT at most. From then on a rank that exits without closing,
+ * or is silent for WEFT_PEER_TIMEOUT, raises WEFT_PEER_FAILED on every other. A single rank meets nobody and
+ * opens no socket of its own, though it does end the id's rendezvous. */
+weft_status_t weft_control_open(const struct weft_control_options *options, struct weft_control **control);
+
+/* Delivers what is queued, a fault included, if that takes no more than a moment, and says goodbye. It needs
+ * no call from any peer, and accepts NULL. */
+void weft_control_close(struct weft_control *control);
+
+/* all[r] = rank r's `bytes` at `mine`. Collective, from one thread at a time; waits until done, a fault or
+ * WEFT_TIMEOUT. */
+weft_status_t weft_control_all_gather(struct weft_control *control, const void *mine, void *all,
+                                      size_t bytes);
+
+/* Raises the fault here and, if it is the first, on every rank. */
+void weft_control_fail(struct weft_control *control, weft_status_t status, const char *message);
+
+enum { WEFT_MAIL_BYTES = 64 };
+
+struct weft_mail {
+    int peer;
+    uint8_t body[WEFT_MAIL_BYTES];
+};
+
+/* Queues a letter of at most WEFT_MAIL_BYTES, dialling the peer if need be. It arrives once, padded with
+ * zeros, unless the peer has left or there is a fault. */
+weft_status_t weft_control_post(struct weft_control *control, int peer, const void *body, size_t bytes);
+
+/* Takes the oldest letter, if there is one. */
+bool weft_control_collect(struct weft_control *control, struct weft_mail *mail);
+
+/* Asks a peer that keeps this rank waiting how it is. Both sides compare their recent calls, up to this
+ * rank's call `number` (0 for none), and raise WEFT_MISMATCH, showing both, at the first that differs. The
+ * answer, or the finding that the peer has left, shows in weft_control_peer(). */
+void weft_control_probe(struct weft_control *control, int peer, uint64_t number);
+
+struct weft_peer_news {
+    bool left;      /* it said goodbye, or no longer listens */
+    bool answered;  /* a probe */
+    uint64_t calls; /* that it had started when it last answered or said goodbye */
+};
+
+struct weft_peer_news weft_control_peer(struct weft_control *control, int peer);
+
+/* "rank 3 (host a, pid 17)", for messages. */
+struct weft_peer_name {
+    char text[112];
+};
+
+struct weft_peer_name weft_control_name(const struct weft_control *control, int peer);
+
+/* The numeric local address by which the other ranks reach this one. */
+const char *weft_control_ip_address(const struct weft_control *control);
+
+/* Gets an adopted descriptor from the export_memory hook of a rank on this node, over a Unix socket. Waits
+ * for that rank's control thread, until a fault or WEFT_PEER_TIMEOUT. */
+weft_status_t weft_control_import_memory(struct weft_control *control, int peer, uint64_t key, int *fd);
+
+#endif

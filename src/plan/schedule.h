@@ -1,0 +1,91 @@
+/* A schedule: one rank's part in one collective, as data. This is all that executors know of the planner.
+ *
+ * Blocks    Input and output are cut into `blocks` blocks, whose extents come with each call. All-reduce,
+ *           reduce and broadcast cut their count into as many nearly equal blocks as the schedule likes, the
+ *           same number on every rank. The other collectives have one block for each rank, and a buffer that
+ *           holds a single block (all-gather's input, say) goes by this rank's number. A barrier's are empty.
+ * Slices    Slice s of a block is its s-th run of so many elements. A lane runs all its steps on slice 0,
+ *           then all on slice 1, and so on. Lanes advance independently and meet only through channels.
+ * Steps     A step waits for one message from each source peer and for room for one to each destination
+ *           peer. It then combines its sources and delivers the result to all destinations, at once. A
+ *           message is that slice of the step's blocks, packed in order. After slice 0, a step whose blocks
+ *           have all run out is skipped. A channel is sure to have room for one message and no more.
+ * In place  One schedule serves in place and out of place, since each rank chooses for itself.
+ */
+#ifndef WEFT_PLAN_SCHEDULE_H
+#define WEFT_PLAN_SCHEDULE_H
+
+#include "base/types.h"
+
+enum { WEFT_STEP_OPERANDS = 4, WEFT_SCHEDULE_LANES = 4, WEFT_SCHEDULE_CHANNELS = 4 };
+
+/* `count` numbers in runs of `run` neighbours, `stride` apart. Each turn of a loop moves them by `shift`. */
+struct weft_set {
+    int32_t first, count, run, stride, shift;
+};
+
+/* Peers wrap at the rank count, blocks at `blocks`, and scratch blocks at `scratch_blocks`. */
+static inline int weft_set_member(const struct weft_set *set, int index, int turn, int wrap) {
+    int64_t member = set->first + (int64_t)turn * set->shift + (int64_t)(index / set->run) * set->stride +
+                     index % set->run;
+    member %= wrap;
+    return (int)(member < 0 ? member + wrap : member);
+}
+
+enum weft_operand_kind {
+    WEFT_PEERS,   /* each member is a source or destination of its own; never this rank; may be empty */
+    WEFT_INPUT,   /* never a destination; always WEFT_RAW */
+    WEFT_OUTPUT,  /* never WEFT_PARTIAL, which may be too wide for it */
+    WEFT_SCRATCH, /* one slice for each block; private to the lane, and lost after the slice */
+};
+
+struct weft_operand {
+    uint8_t kind;        /* enum weft_operand_kind */
+    uint8_t form;        /* enum weft_form, of a source */
+    uint8_t channel;     /* to or from peers. One lane at each end owns a channel's direction. */
+    struct weft_set set; /* peers, or as many blocks as the step has, matched by position */
+};
+
+/* Whether peers may read a step's result from this rank's input or output instead of from a copy, at any time
+ * until they have run the step that receives it. What is lent is the step's WEFT_OUTPUT destination if it has
+ * one, else its only source. Only steps of one block lend. */
+enum weft_lending { WEFT_LEND_NEVER, WEFT_LEND_OUT_OF_PLACE, WEFT_LEND_ALWAYS };
+
+struct weft_step {
+    /* Sources are combined as neighbours (0+1, 2+3, ..., an odd one carried up), then the sums likewise. One
+     * source in the result's form is a copy. A destination may be the very same blocks as a source. */
+    struct weft_operand sources[WEFT_STEP_OPERANDS], destinations[WEFT_STEP_OPERANDS];
+    uint8_t nsources, ndestinations;
+    uint8_t result;  /* enum weft_form */
+    uint8_t lending; /* enum weft_lending */
+
+    /* The blocks whose lengths the step moves: the output's if the step writes there, else the input's. The
+     * two differ only in uneven all-to-all. */
+    struct weft_set blocks;
+
+    /* This step and the span - 1 after it run `turns` times over. Both are 1 for a plain step, and mean
+     * nothing in the later steps of a span. */
+    int32_t span, turns;
+};
+
+struct weft_lane {
+    int first_step, nsteps;
+};
+
+struct weft_schedule {
+    int rank, nranks;
+
+    /* The same on every rank, since they fix how data is cut and which channels carry it. */
+    int blocks;
+    int widest_message; /* the most blocks in any rank's message; at least 1 */
+    int channels;
+    bool sends_partials;
+
+    int scratch_blocks; /* for each lane */
+    int nlanes;
+    struct weft_lane lanes[WEFT_SCHEDULE_LANES];
+    int nsteps;
+    struct weft_step *steps;
+};
+
+#endif

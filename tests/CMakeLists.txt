@@ -1,0 +1,18 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# weft_add_test(NAME SOURCES ... [USES ...]): a cmocka program. It exits with 77 if it cannot run here.
+function(weft_add_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
+    add_executable(test_${name} ${test_SOURCES})
+    target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka ${test_USES})
+    add_test(NAME ${name} COMMAND test_${name})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+foreach(subject base topology control plan kernels transport channel api nccl tools install)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subject}/CMakeLists.txt)
+        add_subdirectory(${subject})
+    endif()
+endforeach()
