@@ -1,1 +1,2 @@
-weft_add_part(base SOURCES fault.c status.c types.c USES Threads::Threads)
+weft_add_part(base SOURCES fault.c log.c parse.c process.c settings.c status.c text.c types.c
+              USES Threads::Threads)

@@ -12,4 +12,7 @@ void weft_log_set_level(enum weft_log_level level);
 /* Writes one whole line, with control characters escaped. */
 void weft_log(enum weft_log_level level, const char *format, ...) WEFT_PRINTF(2, 3);
 
+/* A warning, unless this process has already given the same one. */
+void weft_warn_once(const char *format, ...) WEFT_PRINTF(1, 2);
+
 #endif

@@ -8,13 +8,15 @@
 #include <stdint.h>
 
 /* Notes a new close-on-exec descriptor, so that a forked child closes it: a child that kept a socket open
- * would hide its parent's death. Returns its argument, and passes -1 and errno through. */
+ * would hide its parent's death. Returns its argument, and passes -1 and errno through. If memory
+ * runs out it closes the descriptor and returns -1 with ENOMEM. */
 int weft_fd_adopt(int fd);
 
-/* Closes an adopted descriptor; -1 is accepted. */
+/* Closes an adopted descriptor; -1 is accepted. In a forked child the parent's are closed already, and their
+ * numbers are left alone. errno is kept. */
 void weft_fd_close(int fd);
 
-/* Starts a joinable thread that takes no signals. `name` has at most 15 characters. */
+/* Starts a joinable thread that takes no signals but its own faults. `name` has at most 15 characters. */
 weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* Unpredictable, and never 0. */

@@ -38,9 +38,28 @@ struct weft_settings {
 /* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. */
 weft_status_t weft_settings_read(struct weft_settings *settings);
 
-/* The settings that every rank must share, in a fixed size that can be sent to the others. */
+/* One setting, as `weft env` shows it. */
+struct weft_setting_info {
+    const char *name;
+    const char *nccl_name; /* read where `name` is unset, or NULL */
+    const char *fallback;  /* the default as text; "" if there is none */
+    const char *help;
+    bool shared;        /* every rank must have the same value */
+    const char *source; /* the variable that gave `value`: `name`, `nccl_name`, or NULL for the default */
+    char value[WEFT_SETTING_BYTES]; /* trimmed and with control characters escaped, but not checked */
+};
+
+/* Describes setting number `index`, from 0, in the current environment. Returns false past the last one. */
+bool weft_setting_describe(size_t index, struct weft_setting_info *info);
+
+enum { WEFT_SHARED_SETTINGS = 5 };
+
+/* The settings that every rank must share, as plain data with no padding that can be sent to the others. */
 struct weft_shared_settings {
-    char text[256];
+    struct weft_shared_value {
+        uint64_t meaning; /* a hash that ignores spelling */
+        char shown[56];
+    } values[WEFT_SHARED_SETTINGS];
 };
 
 void weft_settings_share(const struct weft_settings *settings, struct weft_shared_settings *shared);

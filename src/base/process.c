@@ -1,0 +1,108 @@
+#include "base/process.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* The lock is held across fork(), so a child sees a whole table. */
+static struct {
+    pthread_mutex_t lock;
+    bool *adopted; /* by descriptor */
+    size_t capacity;
+    bool watching_forks;
+} descriptors = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_descriptors(void) {
+    pthread_mutex_lock(&descriptors.lock);
+}
+
+static void unlock_descriptors(void) {
+    pthread_mutex_unlock(&descriptors.lock);
+}
+
+static void close_if_adopted(size_t fd) {
+    if (fd >= descriptors.capacity || !descriptors.adopted[fd]) return;
+    descriptors.adopted[fd] = false;
+    close((int)fd);
+}
+
+static void close_all_in_child(void) {
+    for (size_t fd = 0; fd < descriptors.capacity; fd++) close_if_adopted(fd);
+    unlock_descriptors();
+}
+
+/* At load time, so that no fork can come between taking the lock and registering its handlers. */
+__attribute__((constructor)) static void watch_forks(void) {
+    descriptors.watching_forks =
+        pthread_atfork(lock_descriptors, unlock_descriptors, close_all_in_child) == 0;
+}
+
+static bool make_room(size_t fd) {
+    if (fd < descriptors.capacity) return true;
+    size_t capacity = 2 * fd + 64;
+    bool *adopted = realloc(descriptors.adopted, capacity * sizeof *adopted);
+    if (!adopted) return false;
+    memset(adopted + descriptors.capacity, 0, (capacity - descriptors.capacity) * sizeof *adopted);
+    descriptors.adopted = adopted;
+    descriptors.capacity = capacity;
+    return true;
+}
+
+int weft_fd_adopt(int fd) {
+    if (fd < 0) return fd;
+    lock_descriptors();
+    bool noted = descriptors.watching_forks && make_room((size_t)fd);
+    if (noted) descriptors.adopted[fd] = true;
+    unlock_descriptors();
+    if (noted) return fd;
+    close(fd);
+    errno = ENOMEM;
+    return -1;
+}
+
+void weft_fd_close(int fd) {
+    if (fd < 0) return;
+    int saved_errno = errno;
+    lock_descriptors();
+    close_if_adopted((size_t)fd);
+    unlock_descriptors();
+    errno = saved_errno;
+}
+
+weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
+    /* A blocked fault would kill the process without running the user's crash handler. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigset_t blocked;
+    sigset_t callers;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < WEFT_LENGTH(faults); i++) sigdelset(&blocked, faults[i]);
+
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    if (error != 0) {
+        errno = error;
+        return weft_fail_errno("cannot start the thread %s (see ulimit -u)", name);
+    }
+    pthread_setname_np(*thread, name);
+    return WEFT_OK;
+}
+
+uint64_t weft_random(void) {
+    static _Atomic uint64_t calls;
+    uint64_t value = 0;
+    /* A sandbox may refuse the call. The time, the process and its address layout then keep values apart. */
+    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value) {
+        value = weft_hash((uint64_t)weft_now(), (uint64_t)getpid());
+        value = weft_hash(weft_hash(value, (uintptr_t)&value), atomic_fetch_add(&calls, 1));
+    }
+    return value != 0 ? value : 1;
+}
