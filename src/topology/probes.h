@@ -1,0 +1,26 @@
+/* The parts of weft_place_detect(). Each takes its view of the machine as an argument, so that tests can
+ * supply another. */
+#ifndef WEFT_TOPOLOGY_PROBES_H
+#define WEFT_TOPOLOGY_PROBES_H
+
+#include "topology/topology.h"
+
+#include <hwloc.h>
+
+enum { WEFT_GUESSED_L2_BYTES = 512 << 10, WEFT_GUESSED_L3_BYTES = 8 << 20 };
+
+/* This machine's caches and NUMA domains, or NULL if hwloc fails. Loaded once, kept, and only to be read. */
+hwloc_topology_t weft_hardware(void);
+
+/* Sets cpus, numa, l2_bytes and l3_bytes for a thread that runs on `cpus`. `hardware` may be NULL. */
+void weft_probe_cpus(hwloc_topology_t hardware, hwloc_const_cpuset_t cpus, struct weft_place *place);
+
+/* These two read /proc and /sys under `root`, which is "" for the real ones. */
+
+/* Sets machine and node. */
+void weft_probe_identity(const char *root, const char *hostid, struct weft_place *place);
+
+/* Sets cpu_quota and quota_group from the tightest limit on this process's control group or one above it. */
+void weft_probe_quota(const char *root, struct weft_place *place);
+
+#endif
