@@ -11,6 +11,14 @@ function(weft_add_test name)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
+# weft_add_script(NAME SCRIPT ARGUMENTS...): a test of the built tools. Sanitized builds leave these out.
+function(weft_add_script name script)
+    if(NOT WEFT_SANITIZE)
+        add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    endif()
+endfunction()
+
 foreach(subject base topology control plan kernels transport channel api nccl tools install)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subject}/CMakeLists.txt)
         add_subdirectory(${subject})

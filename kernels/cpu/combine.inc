@@ -1,0 +1,173 @@
+/* The vector kernels of one element type. vector.inc includes this once for each, having defined:
+ *
+ *   NAME, ELEMENT   a suffix for the functions, and an integer type as wide as one element
+ *   PACKED, SUM     vectors of elements and of their accumulators, with equally many lanes
+ *   WIDEN, NARROW   the conversions between the two
+ *   REAL or WRAPS   a float accumulator's scalar type, or the unsigned vector in which integers wrap
+ */
+#define FN(verb) PASTE(verb, NAME)
+#define LANES (sizeof(PACKED) / sizeof(ELEMENT))
+
+#ifdef REAL
+INLINE SUM FN(apply)(weft_op_t op, SUM a, SUM b) {
+    if (op == WEFT_PROD) return a * b;
+    if (op != WEFT_MAX && op != WEFT_MIN) return a + b;
+    /* Equal numbers differ at most in the sign of zero. */
+    SUM tie = (SUM)(op == WEFT_MIN ? (u8v)a | (u8v)b : (u8v)a & (u8v)b);
+    SUM best = op == WEFT_MIN ? SELECT(a < b, a, b) : SELECT(a > b, a, b);
+    return SELECT(IS_NAN(a), a, SELECT(a == b, tie, best));
+}
+
+INLINE SUM FN(finish_average)(const struct weft_reduction *reduction, SUM sum) {
+    SUM zero = {0}, largest = zero + (REAL)weft_largest_finite(reduction->type);
+    SUM mean = sum / (REAL)(reduction->nranks * weft_average_scale(reduction));
+    SUM bounded = SELECT(mean > largest, largest, SELECT(mean < -largest, -largest, mean));
+    return SELECT(sum * zero == zero, bounded, mean);
+}
+#else
+INLINE SUM FN(apply)(weft_op_t op, SUM a, SUM b) {
+    switch (op) {
+    case WEFT_PROD: return (SUM)((WRAPS)a * (WRAPS)b);
+    case WEFT_MAX: return SELECT(a > b, a, b);
+    case WEFT_MIN: return SELECT(a < b, a, b);
+    case WEFT_BAND: return a & b;
+    case WEFT_BOR: return a | b;
+    case WEFT_BXOR: return a ^ b;
+    default: return (SUM)((WRAPS)a + (WRAPS)b);
+    }
+}
+#endif
+
+INLINE SUM FN(load)(const void *array, size_t at, size_t lanes) {
+    PACKED packed;
+    load_lanes(&packed, sizeof packed, (const char *)array + at * sizeof(ELEMENT), lanes * sizeof(ELEMENT));
+    return WIDEN(packed);
+}
+
+INLINE void FN(store)(void *array, size_t at, size_t lanes, PACKED packed, bool stream) {
+    store_lanes((char *)array + at * sizeof(ELEMENT), lanes * sizeof(ELEMENT), &packed, sizeof packed, stream);
+}
+
+/* Whether data of this form travels as accumulators that are wider than the elements. */
+INLINE bool FN(is_wide)(const struct weft_reduction *reduction, enum weft_form form) {
+    return sizeof(SUM) != sizeof(PACKED) && form == WEFT_PARTIAL && reduction->partial_bytes != sizeof(ELEMENT);
+}
+
+INLINE SUM FN(take)(weft_op_t op, const struct weft_reduction *reduction, const struct weft_operands *operands,
+                    int source, size_t at, size_t lanes) {
+    enum weft_form form = operands->forms[source];
+    if (FN(is_wide)(reduction, form)) return (SUM)load_floats(operands->sources[source], at, lanes);
+    SUM value = FN(load)(operands->sources[source], at, lanes);
+#ifdef REAL
+    if (op == WEFT_AVG && form == WEFT_RAW) value *= (REAL)weft_average_scale(reduction);
+#endif
+    (void)op;
+    return value;
+}
+
+INLINE void FN(deliver)(weft_op_t op, const struct weft_reduction *reduction,
+                        const struct weft_operands *operands, size_t at, size_t lanes, SUM sum) {
+#ifdef REAL
+    if (op == WEFT_AVG && operands->result == WEFT_FINAL) sum = FN(finish_average)(reduction, sum);
+#endif
+    (void)op;
+    if (FN(is_wide)(reduction, operands->result)) {
+        for (int d = 0; d < operands->ndestinations; d++)
+            store_floats(operands->destinations[d], at, lanes, (f32v)sum);
+        return;
+    }
+    PACKED packed = NARROW(sum);
+    for (int d = 0; d < operands->ndestinations; d++)
+        FN(store)(operands->destinations[d], at, lanes, packed, d == 0 && operands->stream);
+}
+
+/* Any number of sources in any form. */
+INLINE void FN(combine_any)(weft_op_t op, const struct weft_reduction *shared_reduction,
+                            const struct weft_operands *shared_operands, size_t count) {
+    /* Copies, which the compiler can see that no store changes. */
+    const struct weft_reduction reduction = *shared_reduction;
+    const struct weft_operands operands = *shared_operands;
+    for (size_t at = 0; at < count; at += LANES) {
+        size_t lanes = count - at < LANES ? count - at : LANES;
+        SUM pending[WEFT_PENDING_SUMS], sum;
+        int depth = 0;
+        for (int source = 0;; source += 2) {
+            sum = FN(take)(op, &reduction, &operands, source, at, lanes);
+            if (source + 1 < operands.nsources)
+                sum = FN(apply)(op, sum, FN(take)(op, &reduction, &operands, source + 1, at, lanes));
+            if (source + 2 >= operands.nsources) break;
+            for (int pair = source / 2; (pair & 1) && depth > 0; pair /= 2)
+                sum = FN(apply)(op, pending[--depth], sum);
+            pending[depth++] = sum;
+        }
+        while (depth > 0) sum = FN(apply)(op, pending[--depth], sum);
+        FN(deliver)(op, &reduction, &operands, at, lanes, sum);
+    }
+}
+
+/* The common case: two sources and at most two destinations, all of plain elements. */
+INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, size_t count) {
+    const void *left = operands->sources[0], *right = operands->sources[1];
+    void *first = operands->destinations[0], *second = operands->ndestinations > 1 ? operands->destinations[1] : NULL;
+    bool stream = operands->stream;
+    size_t at = 0, lanes = stream ? bytes_to_boundary(first) / sizeof(ELEMENT) % LANES : 0;
+#define COMBINE_TWO(lanes, stream)                                                                           \
+    do {                                                                                                     \
+        PACKED packed = NARROW(FN(apply)(op, FN(load)(left, at, lanes), FN(load)(right, at, lanes)));        \
+        FN(store)(first, at, lanes, packed, stream);                                                         \
+        if (second) FN(store)(second, at, lanes, packed, false);                                             \
+        at += (lanes);                                                                                       \
+    } while (0)
+    if (lanes > 0 && lanes < count) COMBINE_TWO(lanes, false);
+    while (count - at >= LANES) COMBINE_TWO(LANES, stream);
+    if ((lanes = count - at) > 0) COMBINE_TWO(lanes, false);
+#undef COMBINE_TWO
+}
+
+#define DEFINE_COMBINE(verb, op)                                                                                   \
+    static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands,         \
+                       size_t count) {                                                                       \
+        if ((op) != WEFT_AVG && operands->nsources == 2 && operands->ndestinations <= 2 &&              \
+            reduction->partial_bytes == sizeof(ELEMENT))                                                     \
+            FN(combine_two)(op, operands, count);                                                     \
+        else                                                                                                 \
+            FN(combine_any)(op, reduction, operands, count);                                       \
+    }
+
+static void FN(scale)(void *destination, const void *source, const void *scalar, size_t count) {
+    ELEMENT factors[LANES];
+    for (size_t i = 0; i < LANES; i++) memcpy(&factors[i], scalar, sizeof factors[i]);
+    SUM factor = FN(load)(factors, 0, LANES);
+    for (size_t at = 0; at < count; at += LANES) {
+        size_t lanes = count - at < LANES ? count - at : LANES;
+        SUM product = FN(apply)(WEFT_PROD, FN(load)(source, at, lanes), factor);
+        FN(store)(destination, at, lanes, NARROW(product), false);
+    }
+}
+
+DEFINE_COMBINE(sum, WEFT_SUM)
+DEFINE_COMBINE(prod, WEFT_PROD)
+DEFINE_COMBINE(max, WEFT_MAX)
+DEFINE_COMBINE(min, WEFT_MIN)
+#ifdef REAL
+DEFINE_COMBINE(avg, WEFT_AVG)
+static const struct type_kernels FN(kernels) = {FN(scale), {FN(sum), FN(prod), FN(max), FN(min), FN(avg)}};
+#else
+DEFINE_COMBINE(band, WEFT_BAND)
+DEFINE_COMBINE(bor, WEFT_BOR)
+DEFINE_COMBINE(bxor, WEFT_BXOR)
+static const struct type_kernels FN(kernels) = {
+    FN(scale), {FN(sum), FN(prod), FN(max), FN(min), NULL, FN(band), FN(bor), FN(bxor)}};
+#endif
+
+#undef DEFINE_COMBINE
+#undef FN
+#undef LANES
+#undef NAME
+#undef ELEMENT
+#undef PACKED
+#undef SUM
+#undef WIDEN
+#undef NARROW
+#undef REAL
+#undef WRAPS

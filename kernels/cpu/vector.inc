@@ -1,0 +1,200 @@
+/* One instruction set's kernels. Its file defines the few operations that the compiler's vector notation
+ * lacks or does badly, and includes this to get `combiner`, `copy` and `scale`. */
+#include "kernels/cpu/formats.h"
+
+#define PASTE_NOW(verb, name) verb##_##name
+#define PASTE(verb, name) PASTE_NOW(verb, name)
+
+/* ---- Memory ---- */
+
+INLINE size_t bytes_to_boundary(const void *pointer) {
+    return -(uintptr_t)pointer % VECTOR_BYTES;
+}
+
+/* Fills a vector of `size` from the `bytes` at `from`, and touches nothing beyond them. */
+INLINE void load_lanes(void *vector, size_t size, const void *from, size_t bytes) {
+    if (bytes == size) {
+        memcpy(vector, from, size);
+        return;
+    }
+    u8v part = load_part(from, bytes);
+    memcpy(vector, &part, size);
+}
+
+INLINE void store_lanes(void *to, size_t bytes, const void *vector, size_t size, bool stream) {
+    u8v whole = {0};
+    if (bytes != size) {
+        memcpy(&whole, vector, size);
+        store_part(to, whole, bytes);
+    } else if (stream && size == VECTOR_BYTES && bytes_to_boundary(to) == 0) {
+        memcpy(&whole, vector, size);
+        store_past_cache(to, whole);
+    } else {
+        memcpy(to, vector, size);
+    }
+}
+
+INLINE f32v load_floats(const void *array, size_t at, size_t lanes) {
+    f32v floats;
+    load_lanes(&floats, sizeof floats, (const char *)array + at * sizeof(float), lanes * sizeof(float));
+    return floats;
+}
+
+INLINE void store_floats(void *array, size_t at, size_t lanes, f32v floats) {
+    floats = canonical_f32(floats);
+    store_lanes((char *)array + at * sizeof(float), lanes * sizeof(float), &floats, sizeof floats, false);
+}
+
+/* ---- The element types ---- */
+
+struct type_kernels {
+    void (*scale)(void *destination, const void *source, const void *scalar, size_t count);
+    weft_combine_fn *combine[WEFT_OPS];
+};
+
+#define NAME i8
+#define ELEMENT uint8_t
+#define PACKED i8v
+#define SUM i8v
+#define WIDEN
+#define NARROW
+#define WRAPS u8v
+#include "kernels/cpu/combine.inc"
+
+#define NAME u8
+#define ELEMENT uint8_t
+#define PACKED u8v
+#define SUM u8v
+#define WIDEN
+#define NARROW
+#define WRAPS u8v
+#include "kernels/cpu/combine.inc"
+
+#define NAME i32
+#define ELEMENT uint32_t
+#define PACKED i32v
+#define SUM i32v
+#define WIDEN
+#define NARROW
+#define WRAPS u32v
+#include "kernels/cpu/combine.inc"
+
+#define NAME u32
+#define ELEMENT uint32_t
+#define PACKED u32v
+#define SUM u32v
+#define WIDEN
+#define NARROW
+#define WRAPS u32v
+#include "kernels/cpu/combine.inc"
+
+#define NAME i64
+#define ELEMENT uint64_t
+#define PACKED i64v
+#define SUM i64v
+#define WIDEN
+#define NARROW
+#define WRAPS u64v
+#include "kernels/cpu/combine.inc"
+
+#define NAME u64
+#define ELEMENT uint64_t
+#define PACKED u64v
+#define SUM u64v
+#define WIDEN
+#define NARROW
+#define WRAPS u64v
+#include "kernels/cpu/combine.inc"
+
+#define NAME f16
+#define ELEMENT uint16_t
+#define PACKED half_vector
+#define SUM f32v
+#define WIDEN halves_to_floats
+#define NARROW narrow_f16
+#define REAL float
+#include "kernels/cpu/combine.inc"
+
+#define NAME f32
+#define ELEMENT uint32_t
+#define PACKED f32v
+#define SUM f32v
+#define WIDEN
+#define NARROW canonical_f32
+#define REAL float
+#include "kernels/cpu/combine.inc"
+
+#define NAME f64
+#define ELEMENT uint64_t
+#define PACKED f64v
+#define SUM f64v
+#define WIDEN
+#define NARROW canonical_f64
+#define REAL double
+#include "kernels/cpu/combine.inc"
+
+#define NAME bf16
+#define ELEMENT uint16_t
+#define PACKED half_vector
+#define SUM f32v
+#define WIDEN widen_bf16
+#define NARROW narrow_bf16
+#define REAL float
+#include "kernels/cpu/combine.inc"
+
+#define NAME e4m3
+#define ELEMENT uint8_t
+#define PACKED quarter_vector
+#define SUM f32v
+#define WIDEN widen_e4m3
+#define NARROW narrow_e4m3
+#define REAL float
+#include "kernels/cpu/combine.inc"
+
+#define NAME e5m2
+#define ELEMENT uint8_t
+#define PACKED quarter_vector
+#define SUM f32v
+#define WIDEN widen_e5m2
+#define NARROW narrow_e5m2
+#define REAL float
+#include "kernels/cpu/combine.inc"
+
+static const struct type_kernels *const by_type[WEFT_TYPES] = {
+    &kernels_i8,  &kernels_u8,  &kernels_i32, &kernels_u32,  &kernels_i64,  &kernels_u64,
+    &kernels_f16, &kernels_f32, &kernels_f64, &kernels_bf16, &kernels_e4m3, &kernels_e5m2};
+
+/* ---- The table's entries ---- */
+
+static weft_combine_fn *combiner(const struct weft_reduction *reduction) {
+    weft_combine_fn *combine = by_type[reduction->type]->combine[reduction->op];
+    /* No instruction set divides vectors of integers, so their averages are the reference's. */
+    return combine ? combine : weft_kernels_scalar.combiner(reduction);
+}
+
+static void scale(weft_type_t type, void *destination, const void *source, const void *scalar, size_t count) {
+    by_type[type]->scale(destination, source, scalar, count);
+}
+
+static void copy_past_cache(char *to, const char *from, size_t bytes) {
+    size_t at = bytes_to_boundary(to) < bytes ? bytes_to_boundary(to) : bytes;
+    memcpy(to, from, at);
+    for (; bytes - at >= VECTOR_BYTES; at += VECTOR_BYTES) {
+        u8v vector;
+        memcpy(&vector, from + at, sizeof vector);
+        store_past_cache(to + at, vector);
+    }
+    memcpy(to + at, from + at, bytes - at);
+}
+
+static void copy(const struct weft_operands *operands, size_t bytes) {
+    const void *from = operands->sources[0];
+    for (int d = 0; d < operands->ndestinations; d++) {
+        void *to = operands->destinations[d];
+        if (to == from) continue;
+        if (d == 0 && operands->stream)
+            copy_past_cache(to, from, bytes);
+        else
+            memcpy(to, from, bytes);
+    }
+}
