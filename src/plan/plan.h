@@ -20,7 +20,7 @@ weft_status_t weft_planner_check_settings(const struct weft_settings *settings);
 struct weft_question {
     enum weft_collective collective;
     size_t bytes; /* of the larger buffer, as nccl-tests counts; 0 for barrier and uneven all-to-all */
-    size_t element_bytes, partial_bytes;
+    size_t element_bytes, partial_bytes; /* equal if nothing is reduced */
 };
 
 struct weft_choice {
@@ -37,8 +37,7 @@ struct weft_choice weft_planner_choose(const struct weft_planner *planner,
 const char *weft_algorithm_name(const struct weft_algorithm *algorithm);
 
 /* `root` is 0 for a collective that has none. */
-weft_status_t weft_schedule_build(const struct weft_algorithm *algorithm, enum weft_collective collective,
-                                  const struct weft_cluster *cluster, int rank, int root,
+weft_status_t weft_schedule_build(const struct weft_algorithm *algorithm, int nranks, int rank, int root,
                                   struct weft_schedule *schedule);
 void weft_schedule_free(struct weft_schedule *schedule); /* accepts a zeroed one */
 

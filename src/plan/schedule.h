@@ -9,7 +9,7 @@
  * Steps     A step waits for one message from each source peer and for room for one to each destination
  *           peer. It then combines its sources and delivers the result to all destinations, at once. A
  *           message is that slice of the step's blocks, packed in order. After slice 0, a step whose blocks
- *           have all run out is skipped. A channel is sure to have room for one message and no more.
+ *           have all run out is skipped. A channel is sure to have room for two messages, no more.
  * In place  One schedule serves in place and out of place, since each rank chooses for itself.
  */
 #ifndef WEFT_PLAN_SCHEDULE_H
@@ -17,19 +17,23 @@
 
 #include "base/types.h"
 
-enum { WEFT_STEP_OPERANDS = 4, WEFT_SCHEDULE_LANES = 4, WEFT_SCHEDULE_CHANNELS = 4 };
+enum { WEFT_STEP_OPERANDS = 4, WEFT_SCHEDULE_LANES = 4, WEFT_SCHEDULE_CHANNELS = 2, WEFT_CHANNEL_ROOM = 2 };
 
 /* `count` numbers in runs of `run` neighbours, `stride` apart. Each turn of a loop moves them by `shift`. */
 struct weft_set {
     int32_t first, count, run, stride, shift;
 };
 
+static inline int weft_wrap(int64_t number, int wrap) {
+    number %= wrap;
+    return (int)(number < 0 ? number + wrap : number);
+}
+
 /* Peers wrap at the rank count, blocks at `blocks`, and scratch blocks at `scratch_blocks`. */
 static inline int weft_set_member(const struct weft_set *set, int index, int turn, int wrap) {
-    int64_t member = set->first + (int64_t)turn * set->shift + (int64_t)(index / set->run) * set->stride +
-                     index % set->run;
-    member %= wrap;
-    return (int)(member < 0 ? member + wrap : member);
+    return weft_wrap(set->first + (int64_t)turn * set->shift + (int64_t)(index / set->run) * set->stride +
+                         index % set->run,
+                     wrap);
 }
 
 enum weft_operand_kind {
@@ -87,5 +91,35 @@ struct weft_schedule {
     int nsteps;
     struct weft_step *steps;
 };
+
+/* A place in a lane, which unrolls its loops. It starts as {.schedule, .lane}. */
+struct weft_walk {
+    const struct weft_schedule *schedule;
+    int lane;
+    int loop, turn,
+        offset; /* the loop's first step within the lane, its turn, and the step within the loop */
+};
+
+/* NULL at the lane's end. */
+static inline const struct weft_step *weft_walk_step(const struct weft_walk *walk) {
+    const struct weft_lane *lane = &walk->schedule->lanes[walk->lane];
+    return walk->loop < lane->nsteps ? &walk->schedule->steps[lane->first_step + walk->loop + walk->offset]
+                                     : NULL;
+}
+
+static inline void weft_walk_on(struct weft_walk *walk) {
+    const struct weft_step *head = weft_walk_step(walk) - walk->offset;
+    if (++walk->offset < head->span) return;
+    walk->offset = 0;
+    if (++walk->turn < head->turns) return;
+    walk->turn = 0;
+    walk->loop += head->span;
+}
+
+static inline bool weft_step_writes_output(const struct weft_step *step) {
+    for (int i = 0; i < step->ndestinations; i++)
+        if (step->destinations[i].kind == WEFT_OUTPUT) return true;
+    return false;
+}
 
 #endif

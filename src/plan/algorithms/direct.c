@@ -1,0 +1,137 @@
+/* Every rank talks straight to the ranks that need its data: the fewest rounds, and the most messages.
+ * One step sees all contributions in rank order, so every reduction here is in the deterministic order. */
+#include "plan/registry.h"
+
+static bool always(int nranks) {
+    return nranks > 0;
+}
+
+static void reduce_block(struct weft_builder *b, int block, struct weft_set also_to) {
+    STEP(b,
+         .sources = {peers(range(0, b->rank)), input(one(block)),
+                     peers(range(b->rank + 1, b->nranks - 1 - b->rank))},
+         .destinations = {output(one(block)), peers(also_to)}, .result = WEFT_FINAL,
+         .lending = WEFT_LEND_ALWAYS);
+}
+
+/* Each rank starts with its neighbour, so that no peer gets all the first messages. */
+static void send_each_its_block(struct weft_builder *b, enum weft_lending lending) {
+    struct weft_set next = moving(b->rank + 1, 1);
+    STEP(b, .sources = {input(next)}, .destinations = {peers(next)}, .lending = lending);
+    weft_repeat(b, 1, b->nranks - 1);
+}
+
+static void receive_block_of_each(struct weft_builder *b, enum weft_form form) {
+    struct weft_set previous = moving(b->rank - 1, -1);
+    STEP(b, .sources = {as(form, peers(previous))}, .destinations = {output(previous)}, .result = form);
+    weft_repeat(b, 1, b->nranks - 1);
+}
+
+static void keep_block(struct weft_builder *b, int block, struct weft_set also_to) {
+    STEP(b, .sources = {input(one(block))}, .destinations = {output(one(block)), peers(also_to)},
+         .lending = WEFT_LEND_ALWAYS);
+}
+
+static const struct weft_set nobody = {0};
+
+static void one_shot(struct weft_builder *b) {
+    b->schedule->blocks = 1;
+    STEP(b, .sources = {input(one(0))}, .destinations = {peers(others(b))},
+         .lending = WEFT_LEND_OUT_OF_PLACE);
+    reduce_block(b, 0, nobody);
+}
+
+static void two_shot(struct weft_builder *b) {
+    /* Lending is safe in place: a block is overwritten only by the answer of the peer that read it. */
+    send_each_its_block(b, WEFT_LEND_ALWAYS);
+    reduce_block(b, b->rank, others(b));
+    receive_block_of_each(b, WEFT_FINAL);
+}
+
+static void reduce_scatter(struct weft_builder *b) {
+    send_each_its_block(b, WEFT_LEND_ALWAYS);
+    reduce_block(b, b->rank, nobody);
+}
+
+static void all_gather(struct weft_builder *b) {
+    keep_block(b, b->rank, others(b));
+    receive_block_of_each(b, WEFT_RAW);
+}
+
+static void broadcast(struct weft_builder *b) {
+    b->schedule->blocks = 1;
+    if (b->rank == b->root)
+        keep_block(b, 0, others(b));
+    else
+        STEP(b, .sources = {peers(one(b->root))}, .destinations = {output(one(0))});
+}
+
+static void send_to_root(struct weft_builder *b, int block) {
+    STEP(b, .sources = {input(one(block))}, .destinations = {peers(one(b->root))},
+         .lending = WEFT_LEND_ALWAYS);
+}
+
+static void reduce(struct weft_builder *b) {
+    b->schedule->blocks = 1;
+    if (b->rank == b->root)
+        reduce_block(b, 0, nobody);
+    else
+        send_to_root(b, 0);
+}
+
+static void gather(struct weft_builder *b) {
+    if (b->rank != b->root) {
+        send_to_root(b, b->rank);
+        return;
+    }
+    keep_block(b, b->rank, nobody);
+    receive_block_of_each(b, WEFT_RAW);
+}
+
+static void scatter(struct weft_builder *b) {
+    if (b->rank != b->root) {
+        STEP(b, .sources = {peers(one(b->root))}, .destinations = {output(one(b->rank))});
+        return;
+    }
+    send_each_its_block(b, WEFT_LEND_ALWAYS);
+    keep_block(b, b->rank, nobody);
+}
+
+static void all_to_all(struct weft_builder *b) {
+    send_each_its_block(b, WEFT_LEND_OUT_OF_PLACE);
+    keep_block(b, b->rank, nobody);
+    receive_block_of_each(b, WEFT_RAW);
+}
+
+static void barrier(struct weft_builder *b) {
+    STEP(b, .sources = {input(one(b->rank))}, .destinations = {peers(others(b))});
+    receive_block_of_each(b, WEFT_RAW);
+}
+
+static struct weft_cost whole_buffer_cost(int n) {
+    return (struct weft_cost){.rounds = 1, .messages = n - 1, .sent = n - 1, .handled = n, .fan_in = n - 1};
+}
+
+static struct weft_cost block_cost(int n) {
+    return (struct weft_cost){
+        .rounds = 1, .messages = n - 1, .sent = (n - 1.0) / n, .handled = 1, .fan_in = n - 1};
+}
+
+static struct weft_cost two_shot_cost(int n) {
+    return (struct weft_cost){
+        .rounds = 2, .messages = 2 * (n - 1), .sent = 2 * (n - 1.0) / n, .handled = 1, .fan_in = n - 1};
+}
+
+#define DIRECT(symbol, ...) const struct weft_algorithm weft_##symbol = {__VA_ARGS__, .ordered = always}
+
+DIRECT(all_reduce_one_shot, "one_shot", WEFT_ALL_REDUCE, one_shot, whole_buffer_cost);
+DIRECT(all_reduce_two_shot, "two_shot", WEFT_ALL_REDUCE, two_shot, two_shot_cost);
+DIRECT(reduce_scatter_direct, "direct", WEFT_REDUCE_SCATTER, reduce_scatter, block_cost);
+DIRECT(all_gather_direct, "direct", WEFT_ALL_GATHER, all_gather, block_cost);
+DIRECT(broadcast_direct, "direct", WEFT_BROADCAST, broadcast, whole_buffer_cost);
+DIRECT(reduce_direct, "direct", WEFT_REDUCE, reduce, whole_buffer_cost);
+DIRECT(gather_direct, "direct", WEFT_GATHER, gather, block_cost);
+DIRECT(scatter_direct, "direct", WEFT_SCATTER, scatter, block_cost);
+DIRECT(all_to_all_direct, "direct", WEFT_ALL_TO_ALL, all_to_all, block_cost);
+DIRECT(all_to_all_v_direct, "direct", WEFT_ALL_TO_ALL_V, all_to_all, block_cost);
+DIRECT(barrier_direct, "direct", WEFT_BARRIER, barrier, block_cost);

@@ -1,0 +1,139 @@
+#include "plan/rules.h"
+
+#include "base/log.h"
+#include "base/parse.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { ALL_COLLECTIVES = (1U << WEFT_COLLECTIVES) - 1 };
+
+/* Ignores case, spaces, '_' and '-': AllReduce is all_reduce. */
+static bool spells(const char *typed, const char *name) {
+    for (;; typed++, name++) {
+        typed += strspn(typed, " \t_-");
+        name += strspn(name, "_");
+        if (weft_lower(*typed) != *name) return false;
+        if (!*name) return true;
+    }
+}
+
+/* A bit for each collective that the name covers, or 0. */
+static unsigned find_collectives(const char *typed) {
+    if (spells(typed, "all_to_all")) return 1U << WEFT_ALL_TO_ALL | 1U << WEFT_ALL_TO_ALL_V;
+    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
+        if (spells(typed, weft_collective_name(collective))) return 1U << collective;
+    return 0;
+}
+
+/* A bit for each place in the registry that matches; a NULL name matches any. */
+static uint64_t find_algorithms(unsigned collectives, const char *typed) {
+    uint64_t found = 0;
+    for (int i = 0; weft_algorithms[i]; i++)
+        if ((collectives >> weft_algorithms[i]->collective & 1) &&
+            (!typed || spells(typed, weft_algorithms[i]->name)))
+            found |= UINT64_C(1) << i;
+    return found;
+}
+
+struct name_list {
+    char text[256];
+};
+
+static void append_name(struct name_list *list, const char *name) {
+    size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", name);
+}
+
+static weft_status_t refuse_collective(const char *typed) {
+    struct name_list list = {""};
+    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
+        append_name(&list, weft_collective_name(collective));
+    return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a collective; use one of %s", typed, list.text);
+}
+
+static weft_status_t refuse_algorithm(unsigned collectives, const char *typed) {
+    struct name_list list = {"auto"};
+    for (int i = 0; weft_algorithms[i]; i++) {
+        uint64_t namesakes = find_algorithms(collectives, weft_algorithms[i]->name);
+        if (namesakes && __builtin_ctzll(namesakes) == i) append_name(&list, weft_algorithms[i]->name);
+    }
+    return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not an algorithm%s; use one of %s", typed,
+                     collectives == ALL_COLLECTIVES ? "" : " of that collective", list.text);
+}
+
+/* Any run of <SIZE, <=SIZE, >SIZE and >=SIZE. */
+static weft_status_t parse_limits(const char *text, struct weft_rule *rule) {
+    while (*text) {
+        bool upper = *text++ == '<', inclusive = *text == '=';
+        struct weft_text limit = {text + inclusive, strcspn(text + inclusive, "<>")};
+        size_t bytes = 0;
+        if (!weft_read_size(limit, &bytes))
+            return weft_fail(WEFT_INVALID_ARGUMENT, "\"%.*s\" is not a size such as 64K or 1M",
+                             (int)limit.length, limit.start);
+        if (upper) rule->most = bytes - !inclusive;
+        if (!upper) rule->least = bytes + !inclusive;
+        if (rule->least > rule->most || (!inclusive && bytes == (upper ? 0 : SIZE_MAX)))
+            return weft_fail(WEFT_INVALID_ARGUMENT, "no size is within those limits");
+        text = limit.start + limit.length;
+    }
+    return WEFT_OK;
+}
+
+static weft_status_t parse_rule(char *text, struct weft_rule *rule) {
+    *rule = (struct weft_rule){.collectives = ALL_COLLECTIVES, .most = SIZE_MAX};
+    if (strchr(text, ':')) {
+        const char *collective = strsep(&text, ":");
+        rule->collectives = find_collectives(collective);
+        if (!rule->collectives) return refuse_collective(collective);
+    }
+    char *limits = text + strcspn(text, "<>");
+    weft_status_t status = parse_limits(limits, rule);
+    *limits = '\0';
+    if (status != WEFT_OK || spells(text, "auto")) return status;
+    uint64_t found = find_algorithms(rule->collectives, text);
+    if (!found) return refuse_algorithm(rule->collectives, text);
+    rule->name = weft_algorithms[__builtin_ctzll(found)]->name;
+    return WEFT_OK;
+}
+
+static weft_status_t parse_weft_rules(char *rest, struct weft_rules *rules) {
+    while (rest) {
+        char *text = strsep(&rest, ",;");
+        if (spells(text, "")) continue;
+        if (rules->count == WEFT_MOST_RULES)
+            return weft_fail(WEFT_INVALID_ARGUMENT, "there are more than %d rules", WEFT_MOST_RULES);
+        weft_status_t status = parse_rule(text, &rules->rules[rules->count++]);
+        if (status != WEFT_OK) return status;
+    }
+    return WEFT_OK;
+}
+
+/* "[collective:][^]name,name". A later entry replaces an earlier one, as in NCCL. */
+static void parse_nccl_entry(char *text, struct weft_rules *rules) {
+    unsigned collectives = strchr(text, ':') ? find_collectives(strsep(&text, ":")) : ALL_COLLECTIVES;
+    collectives &= ~find_collectives("all_to_all");
+    text += strspn(text, " \t");
+    bool all_but = *text == '^';
+    uint64_t named = 0, concerned = find_algorithms(collectives, NULL);
+    for (text += all_but; text;) {
+        const char *name = strsep(&text, ",");
+        named |= find_algorithms(collectives, name);
+        if (!all_but && !find_algorithms(collectives, name) && !spells(name, ""))
+            weft_warn_once("ignoring \"%s\" in NCCL_ALGO: Weft has no such algorithm there", name);
+    }
+    rules->excluded &= ~concerned;
+    rules->excluded |= all_but ? named : concerned & ~named;
+}
+
+weft_status_t weft_rules_parse(const struct weft_settings *settings, struct weft_rules *rules) {
+    char text[WEFT_SETTING_BYTES];
+    memset(rules, 0, sizeof *rules);
+    memcpy(text, settings->nccl_algo, sizeof text);
+    for (char *rest = *text ? text : NULL; rest;) parse_nccl_entry(strsep(&rest, ";"), rules);
+
+    memcpy(text, settings->algo, sizeof text);
+    weft_status_t status = parse_weft_rules(text, rules);
+    if (status == WEFT_OK) return WEFT_OK;
+    return weft_fail(status, "WEFT_ALGO=\"%.200s\": %s", settings->algo, weft_last_error());
+}

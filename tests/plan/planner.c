@@ -1,0 +1,103 @@
+/* Which algorithm is chosen: by cost, by WEFT_ALGO, by NCCL_ALGO, and in deterministic mode. */
+#include "plan/plan.h"
+#include "plan/registry.h"
+
+#include "support/unit.h"
+
+#include <stdio.h>
+
+static struct weft_choice choose(const struct weft_settings *settings, int nranks, int nnodes,
+                                 enum weft_collective collective, size_t bytes) {
+    struct weft_cluster cluster = {nranks, nnodes, nranks / nnodes, 1, MIB, 32 * MIB, NULL};
+    struct weft_planner *planner = NULL;
+    assert_ok(weft_planner_create(&cluster, settings, &planner));
+    struct weft_choice choice =
+        weft_planner_choose(planner, &(struct weft_question){collective, bytes, 4, 4});
+    weft_planner_destroy(planner);
+    return choice;
+}
+
+static const char *chosen(struct weft_settings settings, enum weft_collective collective, size_t bytes) {
+    return choose(&settings, 6, 1, collective, bytes).algorithm->name;
+}
+
+#define WITH(...) ((struct weft_settings){__VA_ARGS__})
+
+static void size_and_scale_change_the_choice(void **state) {
+    (void)state;
+    const struct weft_settings none = {0};
+    assert_string_equal(choose(&none, 4, 1, WEFT_ALL_REDUCE, 8).algorithm->name, "one_shot");
+    assert_string_equal(choose(&none, 4, 1, WEFT_ALL_REDUCE, 64 * MIB).algorithm->name, "two_shot");
+    assert_string_equal(choose(&none, 1024, 1024, WEFT_ALL_REDUCE, 8).algorithm->name, "doubling");
+    assert_string_equal(choose(&none, 1024, 1024, WEFT_ALL_TO_ALL, 8 * KIB).algorithm->name, "tree");
+    assert_string_not_equal(choose(&none, 1024, 1024, WEFT_ALL_TO_ALL, 1024 * MIB).algorithm->name, "tree");
+}
+
+static void there_is_always_a_usable_answer(void **state) {
+    (void)state;
+    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
+        for (int nranks = 1; nranks <= WEFT_MAX_RANKS; nranks = nranks * 3 + 1)
+            for (size_t bytes = 0; bytes < 1024 * MIB; bytes = bytes * 50 + 4) {
+                struct weft_choice choice =
+                    choose(&WITH(.deterministic = bytes % 8), nranks, nranks, collective, bytes);
+                assert_int_equal(choice.algorithm->collective, collective);
+                assert_in_range(choice.message_bytes, WEFT_MIN_SLICE_BYTES, WEFT_SLOT_BYTES);
+                assert_in_range(choice.copies, 1, WEFT_MAX_LANES);
+                assert_true(!choice.algorithm->most_ranks || nranks <= choice.algorithm->most_ranks);
+            }
+}
+
+static void rules_apply_in_order(void **state) {
+    (void)state;
+    struct weft_settings settings = {
+        .algo = "AllReduce : Tree < 1MiB, all_reduce:ring; all-to-all:tree>=1K<=2K,"};
+    assert_string_equal(chosen(settings, WEFT_ALL_REDUCE, MIB - 1), "tree");
+    assert_string_equal(chosen(settings, WEFT_ALL_REDUCE, MIB), "ring");
+    assert_string_equal(chosen(settings, WEFT_ALL_TO_ALL, KIB - 1), "direct");
+    assert_string_equal(chosen(settings, WEFT_ALL_TO_ALL, KIB), "tree");
+    assert_string_equal(chosen(settings, WEFT_ALL_TO_ALL, 2 * KIB + 1), "direct");
+    assert_string_equal(chosen(WITH(.algo = "Ring"), WEFT_ALL_TO_ALL_V, 0), "ring");
+    assert_string_equal(chosen(WITH(.algo = "Ring"), WEFT_GATHER, 8), "direct");
+    assert_string_equal(chosen(WITH(.algo = "auto<1K,ring"), WEFT_ALL_REDUCE, 8), "one_shot");
+}
+
+static void bad_rules_name_their_fault(void **state) {
+    (void)state;
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "rnig")), "\"rnig\" is not an algorithm");
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "gather:ring")), "use one of auto, direct");
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "sum:ring")), "\"sum\" is not a collective");
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "ring<lots")), "\"lots\" is not a size");
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "ring>2M<1M")), "no size");
+    assert_refused(weft_planner_check_settings(&WITH(.algo = "ring<0")), "no size");
+    struct weft_settings many = {0};
+    for (size_t i = 0; i < 65; i++) snprintf(many.algo + 5 * i, 6, "ring,");
+    assert_refused(weft_planner_check_settings(&many), "more than 64");
+}
+
+static void nccl_algo_narrows_the_choice(void **state) {
+    (void)state;
+    assert_string_equal(chosen(WITH(.nccl_algo = "Ring"), WEFT_ALL_REDUCE, 8), "ring");
+    assert_string_equal(chosen(WITH(.nccl_algo = "Ring"), WEFT_ALL_TO_ALL, 8), "direct");
+    assert_string_equal(chosen(WITH(.nccl_algo = "Ring,Tree"), WEFT_ALL_REDUCE, 8), "tree");
+    assert_string_equal(chosen(WITH(.nccl_algo = "ring;allreduce:tree"), WEFT_ALL_REDUCE, 64 * MIB), "tree");
+    assert_string_equal(chosen(WITH(.nccl_algo = "ring;allreduce:tree"), WEFT_BROADCAST, 8), "ring");
+    assert_string_not_equal(chosen(WITH(.nccl_algo = "^Ring"), WEFT_BROADCAST, 64 * MIB), "ring");
+    assert_string_equal(chosen(WITH(.nccl_algo = "NVLS"), WEFT_ALL_REDUCE, 8), "one_shot");
+}
+
+static void deterministic_mode_overrules_an_unordered_choice(void **state) {
+    (void)state;
+    assert_string_equal(chosen(WITH(.algo = "ring", .deterministic = true), WEFT_ALL_REDUCE, MIB),
+                        "two_shot");
+    assert_string_equal(chosen(WITH(.algo = "ring", .deterministic = true), WEFT_ALL_GATHER, MIB), "ring");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(size_and_scale_change_the_choice),
+                                       cmocka_unit_test(there_is_always_a_usable_answer),
+                                       cmocka_unit_test(rules_apply_in_order),
+                                       cmocka_unit_test(bad_rules_name_their_fault),
+                                       cmocka_unit_test(nccl_algo_narrows_the_choice),
+                                       cmocka_unit_test(deterministic_mode_overrules_an_unordered_choice)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
