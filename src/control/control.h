@@ -17,6 +17,8 @@ weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_i
 /* An id that names WEFT_ROOT, where rank 0 will serve the rendezvous. */
 weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id);
 
+enum { WEFT_RECENT_CALLS = 64 };
+
 /* A collective call as ranks compare it. */
 struct weft_call_record {
     uint64_t number; /* from 1 */
@@ -24,11 +26,11 @@ struct weft_call_record {
     char text[112]; /* such as "all_reduce(count 8, float32, sum)" */
 };
 
-/* The control thread calls these from the time open returns until close does. They must not block. */
+/* The control thread calls these from within open until close returns. They must not block. */
 struct weft_control_hooks {
     void *context;
 
-    /* There is mail, a fault, or news that a peer has left. May also run on a thread that raises a fault. */
+    /* There is mail, a fault, or news of a peer. May also run on a thread that raises a fault. */
     void (*notify)(void *context);
 
     /* Returns how many collectives this rank has started, and fills *record if call `number` is among the

@@ -1,0 +1,50 @@
+/* The one way in which the data path waits for a peer: spin briefly, then sleep until a bell rings. */
+#ifndef WEFT_BASE_WAIT_H
+#define WEFT_BASE_WAIT_H
+
+#include "base/clock.h"
+#include "base/status.h"
+
+#include <poll.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* A datagram socket with an abstract name, so that it leaves no file. Unlike a futex, it can be waited for
+ * together with a network's descriptors. */
+struct weft_bell {
+    int fd;
+    uint64_t name;
+};
+
+weft_status_t weft_bell_open(struct weft_bell *bell);
+void weft_bell_close(struct weft_bell *bell); /* accepts an fd of -1 */
+
+/* Rings the bell with this name, which may be `own`. It never blocks, and any thread may call it. */
+void weft_bell_ring(const struct weft_bell *own, uint64_t name);
+
+socklen_t weft_bell_address(uint64_t name, struct sockaddr_un *address);
+
+/* One stretch without progress. It starts zeroed, but for `crowded`. */
+struct weft_wait {
+    bool crowded; /* the peer may need this very CPU */
+    unsigned spins;
+    int64_t since, now; /* 0 until the clock is first read */
+};
+
+/* Passes a moment. Returns false, without doing so, once spinning has gone on long enough. */
+bool weft_wait_spin(struct weft_wait *wait);
+
+/* Sleeps until the bell rings, one of the others is ready, or the time comes. descriptors[0] is left free for
+ * the bell, and is among the `count`. */
+void weft_wait_sleep(struct weft_wait *wait, const struct weft_bell *bell, struct pollfd *descriptors,
+                     int count, int64_t until);
+
+static inline struct timespec weft_timespec(int64_t time) {
+    return (struct timespec){time / WEFT_SECOND, time % WEFT_SECOND};
+}
+
+/* poll() up to a time, through signals. Returns whether a descriptor is ready. */
+bool weft_poll_until(struct pollfd *descriptors, int count, int64_t until);
+
+#endif

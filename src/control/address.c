@@ -1,0 +1,110 @@
+#include "control/socket.h"
+
+#include "base/parse.h"
+#include "base/settings.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+struct weft_address_text weft_address_text(const union weft_address *address) {
+    struct weft_address_text shown = {"?", ""};
+    bool v6 = address->any.sa_family == AF_INET6;
+    inet_ntop(address->any.sa_family,
+              v6 ? (const void *)&address->v6.sin6_addr : (const void *)&address->v4.sin_addr, shown.ip,
+              sizeof shown.ip);
+    snprintf(shown.text, sizeof shown.text, v6 ? "[%s]:%d" : "%s:%d", shown.ip, ntohs(address->v4.sin_port));
+    return shown;
+}
+
+bool weft_address_is_loopback(const union weft_address *address) {
+    if (address->any.sa_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static union weft_address copy_address(const struct sockaddr *from) {
+    union weft_address address = {.v6 = {0}};
+    memcpy(&address, from, from->sa_family == AF_INET6 ? sizeof address.v6 : sizeof address.v4);
+    return address;
+}
+
+/* The place in a comma-separated list of the first entry that matches, or -1. */
+static int find_in_list(const char *list, const char *name, bool exactly) {
+    for (int place = 0; *(list += strspn(list, ", ")); place++) {
+        size_t length = strcspn(list, ", ");
+        if (strncmp(list, name, length) == 0 && (!exactly || name[length] == '\0')) return place;
+        list += length;
+    }
+    return -1;
+}
+
+/* Lower is better, and -1 is unusable. */
+static int rate_interface(const struct ifaddrs *interface, const char *filter) {
+    if (!interface->ifa_addr || !(interface->ifa_flags & IFF_UP)) return -1;
+    int family = interface->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) return -1;
+    union weft_address address = copy_address(interface->ifa_addr);
+    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr)) return -1;
+
+    bool all_but = *filter == '^' || !*filter;
+    filter += *filter == '^';
+    int place = find_in_list(filter + (*filter == '='), interface->ifa_name, *filter == '=');
+    if (all_but == (place >= 0)) return -1;
+    if (all_but) place = find_in_list("docker,br-,virbr,veth,cni,flannel", interface->ifa_name, false) >= 0;
+    if (all_but && (interface->ifa_flags & IFF_LOOPBACK)) place = 2;
+    if (all_but && !(interface->ifa_flags & IFF_RUNNING)) place = 3;
+    return 2 * place + (family == AF_INET6);
+}
+
+weft_status_t weft_address_of_interface(const char *filter, union weft_address *address) {
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) != 0) return weft_fail_errno("cannot list the network interfaces");
+    char usable[256] = "";
+    int best = -1;
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
+        size_t used = strlen(usable);
+        if (rate_interface(interface, "") >= 0 && find_in_list(usable, interface->ifa_name, true) < 0)
+            snprintf(usable + used, sizeof usable - used, "%s%s", used ? ", " : "", interface->ifa_name);
+        int rating = rate_interface(interface, filter);
+        if (rating < 0 || (best >= 0 && rating >= best)) continue;
+        best = rating;
+        *address = copy_address(interface->ifa_addr);
+    }
+    freeifaddrs(interfaces);
+    if (best >= 0) return WEFT_OK;
+    if (!*usable) return weft_fail(WEFT_SYSTEM_ERROR, "no network interface is up, not even loopback");
+    return weft_fail(WEFT_INVALID_ARGUMENT,
+                     "WEFT_SOCKET_IFNAME=\"%.200s\" matches no interface; this host has %s", filter, usable);
+}
+
+weft_status_t weft_address_resolve(const char *text, union weft_address *address, bool *aliased) {
+    char copy[WEFT_SETTING_BYTES];
+    snprintf(copy, sizeof copy, "%s", strncmp(text, "tcp://", 6) == 0 ? text + 6 : text);
+    char *host = copy, *colon = strrchr(copy, ':');
+    if (!colon || colon == host || strchr(colon, ']'))
+        return weft_fail(WEFT_INVALID_ARGUMENT, "WEFT_ROOT=\"%.200s\" is not host:port", text);
+    *colon = '\0';
+    if (*host == '[' && colon[-1] == ']') host++, colon[-1] = '\0';
+    int port = 0;
+    weft_status_t status = weft_parse_int("the port in WEFT_ROOT", colon + 1, 1, UINT16_MAX, &port);
+    if (status != WEFT_OK) return status;
+
+    struct addrinfo *found;
+    int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (error != 0)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "WEFT_ROOT=\"%.200s\": cannot find that host: %s", text,
+                         gai_strerror(error));
+    /* Every rank must pick the same family, whatever order its resolver prefers. */
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+    *address = copy_address((chosen ? chosen : found)->ai_addr);
+    freeaddrinfo(found);
+    address->v4.sin_port = htons((uint16_t)port);
+    *aliased = weft_address_is_loopback(address) &&
+               strncasecmp(host, "localhost", strlen("localhost")) != 0 &&
+               strspn(host, "0123456789.:") < strlen(host);
+    return WEFT_OK;
+}

@@ -1,0 +1,103 @@
+/* Passing descriptors of shared memory between the ranks of a node, as Unix datagrams. */
+#include "control/state.h"
+
+#include "base/process.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* A fault rings no bell here, so a rank that waits looks for one this often. */
+static const int64_t fault_check = 50 * WEFT_MILLISECOND;
+
+struct request {
+    uint64_t job, key;
+};
+
+struct reply {
+    char byte;
+    struct iovec body;
+    _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
+    struct msghdr header;
+};
+
+static void prepare_reply(struct reply *reply) {
+    *reply = (struct reply){.body = {&reply->byte, 1},
+                            .header = {.msg_iov = &reply->body,
+                                       .msg_iovlen = 1,
+                                       .msg_control = reply->rights,
+                                       .msg_controllen = sizeof reply->rights}};
+}
+
+static void send_reply(int desk, struct sockaddr_un *to, socklen_t length, int fd) {
+    struct reply reply;
+    prepare_reply(&reply);
+    reply.header.msg_name = to;
+    reply.header.msg_namelen = length;
+    struct cmsghdr *rights = (struct cmsghdr *)reply.rights;
+    *rights =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+    if (fd < 0) reply.header.msg_controllen = 0;
+    sendmsg(desk, &reply.header, MSG_NOSIGNAL);
+}
+
+void weft_desk_serve(struct weft_control *control) {
+    const struct weft_control_hooks *hooks = &control->options.hooks;
+    for (;;) {
+        struct request request;
+        struct sockaddr_un from;
+        socklen_t length = sizeof from;
+        ssize_t got =
+            recvfrom(control->desk.fd, &request, sizeof request, 0, (struct sockaddr *)&from, &length);
+        if (got < 0) return;
+        if (got != sizeof request || request.job != control->roster.job) continue;
+        int fd = hooks->export_memory(hooks->context, request.key);
+        send_reply(control->desk.fd, &from, length, fd);
+        weft_fd_close(fd);
+    }
+}
+
+static bool await_socket(const struct weft_control *control, int socket, short event, int64_t deadline) {
+    while (weft_fault_status(control->options.fault) == WEFT_OK && weft_now() < deadline)
+        if (weft_poll_until(&(struct pollfd){.fd = socket, .events = event}, 1, weft_now() + fault_check))
+            return true;
+    errno = ETIMEDOUT;
+    return false;
+}
+
+/* Returns -1 with errno set on failure. */
+static int ask(const struct weft_control *control, int socket, int peer, uint64_t key) {
+    int64_t deadline = weft_deadline(weft_now(), control->options.settings->peer_timeout);
+    struct request request = {control->roster.job, key};
+    struct sockaddr_un desk;
+    socklen_t length = weft_bell_address(control->roster.cards[peer].desk, &desk);
+    if (connect(socket, (struct sockaddr *)&desk, length) != 0) return -1;
+    while (send(socket, &request, sizeof request, MSG_NOSIGNAL) < 0)
+        if (errno != EAGAIN || !await_socket(control, socket, POLLOUT, deadline)) return -1;
+
+    struct reply reply;
+    prepare_reply(&reply);
+    if (!await_socket(control, socket, POLLIN, deadline) ||
+        recvmsg(socket, &reply.header, MSG_CMSG_CLOEXEC) < 0)
+        return -1;
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&reply.header);
+    int fd = -1;
+    if (rights) memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+    errno = reply.header.msg_flags & MSG_CTRUNC ? EMFILE : ENOENT;
+    return weft_fd_adopt(fd);
+}
+
+weft_status_t weft_control_import_memory(struct weft_control *control, int peer, uint64_t key, int *fd) {
+    struct weft_bell own;
+    weft_status_t status = weft_bell_open(&own);
+    if (status != WEFT_OK) return status;
+    *fd = ask(control, own.fd, peer, key);
+    weft_bell_close(&own);
+    if (*fd >= 0) return WEFT_OK;
+    if (weft_fault_status(control->options.fault) != WEFT_OK)
+        return weft_fault_report(control->options.fault);
+    status = errno == ECONNREFUSED || errno == ETIMEDOUT ? WEFT_PEER_FAILED : WEFT_SYSTEM_ERROR;
+    weft_set_system_error("rank %d cannot get shared memory from %s", control->options.rank,
+                          weft_control_name(control, peer).text);
+    return status;
+}
