@@ -83,7 +83,7 @@ static weft_status_t parse_number(const struct setting *setting, const char *tex
         setting->kind == INTEGER
             ? weft_parse_int(setting->name, text, setting->least, setting->most, field)
             : weft_parse_size(setting->name, text, (size_t)setting->least, (size_t)setting->most, field);
-    return status != WEFT_OK && may_be_automatic ? weft_fail(status, "%s; or auto", weft_last_error())
+    return status != WEFT_OK && may_be_automatic ? weft_fail(status, "%s; or auto", weft_error_text())
                                                  : status;
 }
 
@@ -102,10 +102,10 @@ static bool read_nccl_variable(const struct setting *setting, struct weft_settin
     const char *text = lookup(setting->nccl_name);
     if (!text) return false;
     char earlier_error[WEFT_MESSAGE_BYTES];
-    snprintf(earlier_error, sizeof earlier_error, "%s", weft_last_error());
+    snprintf(earlier_error, sizeof earlier_error, "%s", weft_error_text());
     size_t field = setting->nccl_field != 0 ? setting->nccl_field : setting->field;
     if (parse(setting, setting->nccl_name, text, (char *)settings + field) == WEFT_OK) return true;
-    weft_warn_once("ignoring %s", weft_last_error());
+    weft_warn_once("ignoring %s", weft_error_text());
     weft_set_error("%s", earlier_error);
     return false;
 }

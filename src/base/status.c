@@ -32,26 +32,6 @@ void weft_set_system_error(const char *format, ...) {
     weft_set_error("%s: %s", last_error, cause);
 }
 
-const char *weft_last_error(void) {
+const char *weft_error_text(void) {
     return last_error;
-}
-
-const char *weft_status_string(weft_status_t status) {
-    switch (status) {
-    case WEFT_OK: return "success";
-    case WEFT_INVALID_ARGUMENT: return "invalid argument";
-    case WEFT_INVALID_USAGE: return "invalid usage";
-    case WEFT_OUT_OF_MEMORY: return "out of memory";
-    case WEFT_SYSTEM_ERROR: return "system error";
-    case WEFT_PEER_FAILED: return "peer failed";
-    case WEFT_MISMATCH: return "ranks disagree";
-    case WEFT_TIMED_OUT: return "timed out";
-    case WEFT_ABORTED: return "aborted";
-    case WEFT_INTERNAL_ERROR: return "internal error";
-    }
-    return "unknown status";
-}
-
-int weft_version(void) {
-    return WEFT_VERSION;
 }

@@ -9,7 +9,10 @@
 
 enum { WEFT_MESSAGE_BYTES = 768 };
 
-/* Sets this thread's message. An argument may be weft_last_error(), to add context to it. */
+/* This thread's message. The tools have their own copy of this layer, apart from the library's. */
+const char *weft_error_text(void);
+
+/* Sets this thread's message. An argument may be weft_error_text(), to add context to it. */
 __attribute__((cold)) void weft_set_error(const char *format, ...) WEFT_PRINTF(1, 2);
 
 /* The same, followed by ": " and errno's text. */

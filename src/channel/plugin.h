@@ -7,8 +7,7 @@
 #include <weft/transport.h>
 
 /* Loads libweft-NAME.so, where NAME is WEFT_TRANSPORT or "ofi", from WEFT_PLUGIN_PATH or from weft/ beside
- * this library, checks its ABI and copies its table. It stays loaded. The process's signal handlers and the
- * thread's CPU mask are as before. */
+ * this library, checks its ABI and copies its table. It stays loaded. */
 weft_status_t weft_plugin_load(const struct weft_settings *settings, weft_transport_t *transport);
 
 #endif

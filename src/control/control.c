@@ -35,7 +35,7 @@ static void spread(struct weft_control *control, weft_status_t status, const cha
 }
 
 void weft_control_raise(struct weft_control *control, weft_status_t status) {
-    spread(control, status, weft_last_error());
+    spread(control, status, weft_error_text());
 }
 
 void weft_control_fail(struct weft_control *control, weft_status_t status, const char *message) {

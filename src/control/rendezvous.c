@@ -53,7 +53,7 @@ static weft_status_t serve_named_root(const struct id *id) {
     int listener = -1;
     weft_status_t status = weft_socket_listen(&address, &listener);
     if (status == WEFT_OK) return weft_rendezvous_serve(listener, 0);
-    return weft_fail(status, "%s; WEFT_ROOT must name rank 0's host and a free port", weft_last_error());
+    return weft_fail(status, "%s; WEFT_ROOT must name rank 0's host and a free port", weft_error_text());
 }
 
 /* Returns -1 with errno set, or a connected socket and its local address. */

@@ -140,7 +140,7 @@ static void free_root(struct root *root) {
 static void *serve(void *argument) {
     struct root *root = argument;
     struct weft_welcome welcome = {.magic = WEFT_MAGIC, .status = gather_guests(root), .job = weft_random()};
-    snprintf(welcome.message, sizeof welcome.message, "%s", weft_last_error());
+    snprintf(welcome.message, sizeof welcome.message, "%s", weft_error_text());
 
     /* Once a rank has its answer, it may come back to this port for its next communicator. */
     weft_fd_close(root->sockets[0].fd);

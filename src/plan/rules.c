@@ -135,5 +135,5 @@ weft_status_t weft_rules_parse(const struct weft_settings *settings, struct weft
     memcpy(text, settings->algo, sizeof text);
     weft_status_t status = parse_weft_rules(text, rules);
     if (status == WEFT_OK) return WEFT_OK;
-    return weft_fail(status, "WEFT_ALGO=\"%.200s\": %s", settings->algo, weft_last_error());
+    return weft_fail(status, "WEFT_ALGO=\"%.200s\": %s", settings->algo, weft_error_text());
 }

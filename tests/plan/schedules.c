@@ -32,7 +32,7 @@ static void verify_all(int nranks) {
             if (weft_verify(ranks, algorithm->collective, root,
                             algorithm->ordered && algorithm->ordered(nranks)) != WEFT_OK)
                 fail_msg("%s:%s on %d ranks, root %d: %s", weft_collective_name(algorithm->collective),
-                         algorithm->name, nranks, root, weft_last_error());
+                         algorithm->name, nranks, root, weft_error_text());
         }
     }
 }

@@ -93,7 +93,7 @@ static weft_status_t run_to_end(struct world *world) {
                 weft_status_t status = weft_world_step(world, lane, &ran);
                 if (status != WEFT_OK)
                     return weft_fail(status, "rank %d, lane %d, step %d: %s", lane->rank, lane->walk.lane,
-                                     lane->walk.loop + lane->walk.offset, weft_last_error());
+                                     lane->walk.loop + lane->walk.offset, weft_error_text());
             }
     }
     for (const struct lane *lane = world->lanes; lane < end; lane++)
@@ -174,7 +174,7 @@ weft_status_t weft_verify(const struct weft_schedule *schedules, enum weft_colle
             free(piece);
         }
         if (status != WEFT_OK)
-            return weft_fail(status, "%s: %s", in_place ? "in place" : "out of place", weft_last_error());
+            return weft_fail(status, "%s: %s", in_place ? "in place" : "out of place", weft_error_text());
     }
     return WEFT_OK;
 }

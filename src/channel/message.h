@@ -1,0 +1,27 @@
+/* What both kinds of channel have in common. */
+#ifndef WEFT_CHANNEL_MESSAGE_H
+#define WEFT_CHANNEL_MESSAGE_H
+
+#include "channel/mesh.h"
+
+/* Up to here, a message can be received without knowing its length. */
+enum { WEFT_SMALL_BYTES = 32 << 10 };
+
+struct weft_header {
+    uint64_t signature; /* the sender's idea of what the message belongs to */
+    size_t bytes;
+};
+
+static inline bool weft_headers_match(struct weft_header a, struct weft_header b) {
+    return a.signature == b.signature && a.bytes == b.bytes;
+}
+
+/* The first member of each kind's own state. */
+struct weft_channel {
+    bool is_network;
+    int peer, number;
+    struct weft_mesh *mesh;
+    struct weft_channel *next_correspondent;
+};
+
+#endif

@@ -1,0 +1,65 @@
+/* The two ways to read a neighbour's own memory: through the kernel, and through a mapping. */
+#include "channel/node.h"
+
+#include "base/process.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+bool weft_neighbour_read(const struct weft_neighbour *neighbour, void *to, uint64_t from, size_t bytes) {
+    struct iovec local = {to, bytes}, remote = {(void *)(uintptr_t)from, bytes};
+    ssize_t got = process_vm_readv((pid_t)neighbour->contact.pid, &local, 1, &remote, 1, 0);
+    if (got >= 0) errno = EFAULT;
+    return got == (ssize_t)bytes;
+}
+
+/* Ptrace rules or seccomp may refuse, and in another pid namespace the number means another process. */
+bool weft_neighbour_is_readable(const struct weft_neighbour *neighbour) {
+    uint64_t proof = 0;
+    return weft_neighbour_read(neighbour, &proof, neighbour->contact.proof_address, sizeof proof) &&
+           proof == neighbour->contact.proof;
+}
+
+static weft_status_t open_view(const struct weft_node *node, int peer, struct weft_view *view) {
+    int fd = -1;
+    weft_status_t status = weft_control_import_memory(node->mesh->options.control, peer, view->key, &fd);
+    if (status != WEFT_OK) return status;
+    struct stat file;
+    view->bytes = fstat(fd, &file) == 0 ? (size_t)file.st_size : 0;
+    view->start = mmap(NULL, view->bytes, PROT_READ, MAP_SHARED, fd, 0);
+    weft_fd_close(fd);
+    if (view->start == MAP_FAILED)
+        return weft_fail_errno("cannot map %zu bytes of rank %d's memory", view->bytes, peer);
+    madvise(view->start, view->bytes, MADV_DONTDUMP);
+    return WEFT_OK;
+}
+
+weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neighbour *neighbour,
+                                  uint64_t key, const char **start) {
+    if (!neighbour->views) neighbour->views = calloc(WEFT_VIEWS, sizeof *neighbour->views);
+    struct weft_view *views = neighbour->views, view = {.key = key};
+    if (!views) return weft_fail_memory("a peer's mappings");
+    size_t place = 0;
+    while (place < WEFT_VIEWS - 1 && views[place].key != key) place++;
+    if (views[place].key == key) {
+        view = views[place];
+    } else {
+        weft_status_t status = open_view(node, neighbour->rank, &view);
+        if (status != WEFT_OK) return status;
+        if (views[place].key) munmap(views[place].start, views[place].bytes);
+    }
+    memmove(views + 1, views, place * sizeof view);
+    views[0] = view;
+    *start = view.start;
+    return WEFT_OK;
+}
+
+void weft_neighbour_close_views(struct weft_neighbour *neighbour) {
+    for (int i = 0; neighbour->views && i < WEFT_VIEWS && neighbour->views[i].key; i++)
+        munmap(neighbour->views[i].start, neighbour->views[i].bytes);
+    free(neighbour->views);
+}

@@ -1,0 +1,262 @@
+/* Each direction is a ring of cells. A cell holds a message's header and either its bytes, the number of a
+ * buffer, or a loan: where to find it in the sender's own memory.
+ *
+ * Moving cache lines between cores is what costs. So the receiver polls the line that brings the first bytes,
+ * and keeps the buffer that it has just read for its own next message, giving its coldest in exchange.
+ */
+#include "channel/shm.h"
+
+#include "channel/mapping.h"
+#include "channel/memory.h"
+
+#include <stdlib.h>
+
+enum { CELLS = 16, INLINE_BYTES = 112, LENGTH_BITS = 24 };
+
+/* Where a message is. Lesser values are the numbers of buffers. */
+enum { IN_CELL = 2 * WEFT_SHM_BUFFERS, ON_LOAN };
+
+/* Below these, a copy costs less than the sender's wait for its loan to end. */
+static const size_t least_mapped_loan = 16 << 10, least_system_loan = 64 << 10;
+
+struct loan {
+    uint64_t key; /* of an allocation, in which `address` is an offset; or 0 */
+    uint64_t address;
+};
+
+struct cell {
+    WEFT_OWN_LINES _Atomic uint32_t number; /* of the message, from 1 */
+    uint32_t place_and_length;
+    uint64_t signature;
+    union {
+        char bytes[INLINE_BYTES];
+        struct loan loan;
+    };
+};
+
+struct ring {
+    struct cell cells[CELLS];
+
+    /* The receiver writes these. */
+    WEFT_OWN_LINES _Atomic uint64_t released;
+    uint8_t exchanged[CELLS]; /* the buffer that replaces the one that each cell brought */
+    WEFT_OWN_LINES atomic_bool reads_sender;
+};
+
+_Static_assert(sizeof(struct cell) == 128 && 2 * sizeof(struct ring) <= WEFT_SHM_RING_BYTES,
+               "the layout is shared");
+
+struct shm_channel {
+    struct weft_channel common;
+    struct weft_node *node;
+    struct weft_neighbour *neighbour;
+    struct ring *in, *out;
+    char *region;
+    uint64_t received, sent;
+    uint64_t acknowledged, last_loan; /* counts of sent messages */
+    uint8_t places[CELLS];            /* of sent messages, so that their cells need not be read back */
+    uint8_t incoming;                 /* the awaited message's place; IN_CELL once its buffer is exchanged */
+    uint8_t nspare, spare[WEFT_SHM_BUFFERS]; /* coldest first */
+    char *bounce;
+};
+
+static struct shm_channel *shm_of(struct weft_channel *channel) {
+    return (struct shm_channel *)channel;
+}
+
+static char *buffer(const struct shm_channel *shm, size_t number) {
+    return shm->region + WEFT_SHM_RING_BYTES + number * WEFT_SLOT_BYTES;
+}
+
+weft_status_t weft_shm_open_channel(const struct weft_channel *common, struct weft_channel **channel) {
+    const struct weft_mesh_options *options = &common->mesh->options;
+    struct weft_node *node = common->mesh->node;
+    int other = options->cluster->ranks[common->peer].local_rank, side = node->own > other;
+    void *region = NULL;
+    weft_status_t status = weft_node_map_region(node, other, common->number, &region);
+    if (status != WEFT_OK) return status;
+    struct shm_channel *shm = malloc(sizeof *shm);
+    if (!shm) {
+        weft_mapping_close(region);
+        return weft_fail_memory("a channel");
+    }
+    struct ring *rings = region;
+    *shm = (struct shm_channel){*common,
+                                node,
+                                &node->neighbours[other],
+                                &rings[!side],
+                                &rings[side],
+                                .region = region,
+                                .incoming = IN_CELL};
+    for (; shm->nspare < WEFT_SHM_BUFFERS; shm->nspare++)
+        shm->spare[shm->nspare] = side * WEFT_SHM_BUFFERS + shm->nspare;
+    if (options->settings->single_copy != WEFT_OFF && weft_neighbour_is_readable(shm->neighbour))
+        atomic_store_explicit(&shm->in->reads_sender, true, memory_order_relaxed);
+    *channel = &shm->common;
+    return WEFT_OK;
+}
+
+void weft_shm_free_channel(struct weft_channel *channel) {
+    weft_mapping_close(shm_of(channel)->region);
+    free(shm_of(channel)->bounce);
+    free(channel);
+}
+
+/* ---- Receiving ---- */
+
+static struct cell *next_in(const struct shm_channel *shm) {
+    return &shm->in->cells[shm->received % CELLS];
+}
+
+static size_t length_of(const struct cell *cell) {
+    return cell->place_and_length % (1U << LENGTH_BITS);
+}
+
+bool weft_shm_await(struct weft_channel *channel, struct weft_header *found) {
+    struct shm_channel *shm = shm_of(channel);
+    const struct cell *cell = next_in(shm);
+    /* Acquire: the rest of the cell, and the bytes that it points to, were written before the number. */
+    if (atomic_load_explicit(&cell->number, memory_order_acquire) != (uint32_t)(shm->received + 1))
+        return false;
+    *found = (struct weft_header){cell->signature, length_of(cell)};
+    return true;
+}
+
+static weft_status_t fetch_loan(struct shm_channel *shm, const struct cell *cell, void *landing,
+                                const char **data) {
+    if (cell->loan.key) {
+        weft_status_t status = weft_neighbour_view(shm->node, shm->neighbour, cell->loan.key, data);
+        if (status == WEFT_OK) *data += cell->loan.address;
+        return status;
+    }
+    if (!landing && !shm->bounce) shm->bounce = malloc(WEFT_SLOT_BYTES);
+    if (!landing) landing = shm->bounce;
+    if (!landing) return weft_fail_memory("a message");
+    *data = landing;
+    if (weft_neighbour_read(shm->neighbour, landing, cell->loan.address, length_of(cell))) return WEFT_OK;
+    return weft_fail_errno("rank %d cannot read the buffer of rank %d (WEFT_SINGLE_COPY=off avoids that)",
+                           shm->common.mesh->options.rank, shm->common.peer);
+}
+
+__attribute__((noinline)) static const void *read_loan(struct shm_channel *shm, void *landing) {
+    const char *data = NULL;
+    weft_status_t status = fetch_loan(shm, next_in(shm), landing, &data);
+    if (status == WEFT_OK) return data;
+    weft_mesh_suspect(shm->common.mesh, shm->common.peer, status);
+    return NULL;
+}
+
+const void *weft_shm_read(struct weft_channel *channel, void *landing) {
+    struct shm_channel *shm = shm_of(channel);
+    const struct cell *cell = next_in(shm);
+    shm->incoming = (uint8_t)(cell->place_and_length >> LENGTH_BITS);
+    if (shm->incoming == IN_CELL) return cell->bytes;
+    return shm->incoming == ON_LOAN ? read_loan(shm, landing) : buffer(shm, shm->incoming);
+}
+
+bool weft_shm_intact(struct weft_channel *channel) {
+    struct shm_channel *shm = shm_of(channel);
+    if (shm->incoming != ON_LOAN) return true;
+    /* Acquire: the reads of the loan come before this look at the flag, which is set before any reuse. */
+    atomic_thread_fence(memory_order_acquire);
+    if (!atomic_load_explicit(&shm->neighbour->seat->withdrawn, memory_order_relaxed)) return true;
+    weft_mesh_suspect(
+        channel->mesh, channel->peer,
+        weft_fail(WEFT_PEER_FAILED, "rank %d failed while its buffer was being read", channel->peer));
+    return false;
+}
+
+/* Keeps the incoming buffer as the hottest spare, and names the coldest as its replacement. */
+static void exchange_buffer(struct shm_channel *shm) {
+    uint8_t passed = shm->incoming;
+    for (int i = shm->nspare - 1; i >= 0; i--) {
+        uint8_t colder = shm->spare[i];
+        shm->spare[i] = passed;
+        passed = colder;
+    }
+    shm->in->exchanged[shm->received % CELLS] = passed;
+    shm->incoming = IN_CELL;
+}
+
+void weft_shm_release(struct weft_channel *channel) {
+    struct shm_channel *shm = shm_of(channel);
+    if (shm->incoming < IN_CELL) exchange_buffer(shm);
+    shm->incoming = IN_CELL;
+    /* Release: the reads of the message come before its reuse, and `exchanged` before the sender's look. */
+    atomic_store_explicit(&shm->in->released, ++shm->received, memory_order_release);
+    weft_node_touch(shm->node, shm->neighbour);
+}
+
+/* ---- Sending ---- */
+
+static void collect_releases(struct shm_channel *shm) {
+    /* Acquire: pairs with the receiver's release. */
+    uint64_t released = atomic_load_explicit(&shm->out->released, memory_order_acquire);
+    for (; shm->acknowledged < released; shm->acknowledged++) {
+        size_t cell = shm->acknowledged % CELLS;
+        if (shm->places[cell] >= IN_CELL) continue;
+        for (int i = shm->nspare++; i > 0; i--) shm->spare[i] = shm->spare[i - 1];
+        shm->spare[0] = shm->out->exchanged[cell];
+    }
+}
+
+static bool known_to_fit(const struct shm_channel *shm, size_t bytes) {
+    return shm->sent - shm->acknowledged < CELLS && (bytes <= INLINE_BYTES || shm->nspare > 0);
+}
+
+bool weft_shm_has_room(struct weft_channel *channel, size_t bytes) {
+    struct shm_channel *shm = shm_of(channel);
+    if (known_to_fit(shm, bytes)) return true;
+    collect_releases(shm);
+    return known_to_fit(shm, bytes);
+}
+
+void *weft_shm_claim(struct weft_channel *channel, size_t bytes, bool may_overwrite) {
+    struct shm_channel *shm = shm_of(channel);
+    size_t cell = shm->sent % CELLS;
+    if (bytes <= INLINE_BYTES) {
+        shm->places[cell] = IN_CELL;
+        return shm->out->cells[cell].bytes;
+    }
+    if (may_overwrite && shm->incoming < IN_CELL) exchange_buffer(shm);
+    shm->places[cell] = shm->spare[--shm->nspare];
+    return buffer(shm, shm->places[cell]);
+}
+
+static bool should_read_through_kernel(const struct shm_channel *shm, size_t bytes, bool lands) {
+    bool pays = lands && bytes >= least_system_loan;
+    return (pays || shm->common.mesh->options.settings->single_copy == WEFT_ON) &&
+           atomic_load_explicit(&shm->out->reads_sender, memory_order_relaxed);
+}
+
+bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, bool lands) {
+    struct shm_channel *shm = shm_of(channel);
+    struct loan loan;
+    if (bytes <= INLINE_BYTES) return false;
+    if (bytes < least_mapped_loan || !weft_memory_locate(data, bytes, &loan.key, &loan.address)) {
+        if (!should_read_through_kernel(shm, bytes, lands)) return false;
+        loan = (struct loan){0, (uintptr_t)data};
+    }
+    shm->out->cells[shm->sent % CELLS].loan = loan;
+    shm->places[shm->sent % CELLS] = ON_LOAN;
+    shm->last_loan = shm->sent + 1;
+    return true;
+}
+
+void weft_shm_post(struct weft_channel *channel, struct weft_header header) {
+    struct shm_channel *shm = shm_of(channel);
+    struct cell *cell = &shm->out->cells[shm->sent % CELLS];
+    cell->place_and_length = (uint32_t)shm->places[shm->sent % CELLS] << LENGTH_BITS | (uint32_t)header.bytes;
+    cell->signature = header.signature;
+    /* Release: publishes the cell and the bytes that it points to. */
+    atomic_store_explicit(&cell->number, (uint32_t)++shm->sent, memory_order_release);
+    weft_node_touch(shm->node, shm->neighbour);
+    /* The answer takes a while to come, so fetching the receiver's count now costs nothing. */
+    if (shm->nspare == 0 || shm->sent - shm->acknowledged == CELLS) collect_releases(shm);
+}
+
+bool weft_shm_settled(struct weft_channel *channel) {
+    struct shm_channel *shm = shm_of(channel);
+    if (shm->acknowledged < shm->last_loan) collect_releases(shm);
+    return shm->acknowledged >= shm->last_loan;
+}
