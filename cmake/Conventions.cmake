@@ -20,6 +20,13 @@ if(WEFT_SANITIZE)
     add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 
+# A small call crosses every layer, so inlining between them is a good part of its time.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files OUTPUT why_not)
+if(can_inline_across_files AND NOT WEFT_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 

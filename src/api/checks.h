@@ -1,0 +1,59 @@
+/* Checks of arguments. Each leaves a message that names the cause, for weft_reject(). */
+#ifndef WEFT_API_CHECKS_H
+#define WEFT_API_CHECKS_H
+
+#include "api/group.h"
+
+/* A buffer as one rank uses it. */
+struct weft_span {
+    const char *start;
+    size_t bytes;
+};
+
+static inline weft_status_t weft_check_handles(weft_comm_t comm, weft_type_t type) {
+    if (!comm) return weft_refuse("the communicator is NULL");
+    if ((unsigned)type >= WEFT_TYPES) return weft_refuse("type %d is unknown", (int)type);
+    return WEFT_OK;
+}
+
+static inline weft_status_t weft_check_rank(weft_comm_t comm, const char *role, int rank) {
+    if (rank >= 0 && rank < comm->nranks) return WEFT_OK;
+    return weft_refuse("the %s is %d, not a rank from 0 to %d", role, rank, comm->nranks - 1);
+}
+
+/* No address space is larger, and sums of a few such sizes cannot overflow. */
+#define WEFT_MOST_BYTES ((size_t)1 << 56)
+
+static inline weft_status_t weft_check_size(size_t count, size_t blocks, weft_type_t type, size_t *bytes) {
+    if (!__builtin_mul_overflow(count, blocks * weft_type_bytes(type), bytes) && *bytes <= WEFT_MOST_BYTES)
+        return WEFT_OK;
+    return weft_refuse("the count %zu overflows: no buffer holds that much %s", count, weft_type_name(type));
+}
+
+static inline weft_status_t weft_check_span(const char *role, struct weft_span span) {
+    return span.start || span.bytes == 0 ? WEFT_OK : weft_refuse("the %s is NULL", role);
+}
+
+static inline weft_status_t weft_check_op(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call) {
+    if ((unsigned)op >= WEFT_OPS) return weft_operator_apply(comm, op, call);
+    call->shape.op = (uint8_t)op;
+    if (op < WEFT_BAND || weft_type_is_integer(call->shape.type)) return WEFT_OK;
+    return weft_refuse("the operator %s takes integer types, not %s", weft_op_name(op),
+                       weft_type_name(call->shape.type));
+}
+
+/* Both exist, and they are disjoint or else the smaller is `in_place_at` bytes into the larger. */
+static inline weft_status_t weft_check_buffers(struct weft_span input, struct weft_span output,
+                                               size_t in_place_at) {
+    weft_status_t status = weft_check_span("input", input);
+    if (status == WEFT_OK) status = weft_check_span("output", output);
+    if (status != WEFT_OK || input.bytes == 0 || output.bytes == 0) return status;
+    uintptr_t in = (uintptr_t)input.start, out = (uintptr_t)output.start;
+    if (in + input.bytes <= out || out + output.bytes <= in) return WEFT_OK;
+    if (input.bytes < output.bytes ? in == out + in_place_at : out == in + in_place_at) return WEFT_OK;
+    return weft_refuse(
+        "the input (%p, %zu bytes) and the output (%p, %zu bytes) overlap, but are not exactly in place",
+        (const void *)input.start, input.bytes, (const void *)output.start, output.bytes);
+}
+
+#endif

@@ -1,0 +1,203 @@
+/* Creating and destroying communicators, and questions about them. */
+#include "api/comm.h"
+
+#include "base/log.h"
+#include "channel/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* ---- Creating ---- */
+
+static void notify(void *context) {
+    weft_progress_notify(&((weft_comm_t)context)->progress);
+}
+
+static uint64_t recall(void *context, uint64_t number, struct weft_call_record *record) {
+    const struct weft_history *history = &((weft_comm_t)context)->progress.engine.history;
+    weft_history_recall(history, number, record);
+    return weft_history_latest(history);
+}
+
+static weft_status_t meet(weft_comm_t comm, const weft_unique_id_t *id) {
+    struct weft_control_options options = {*id,
+                                           comm->rank,
+                                           comm->nranks,
+                                           &comm->settings,
+                                           &comm->progress.engine.fault,
+                                           {comm, notify, recall, weft_memory_export}};
+    return weft_control_open(&options, &comm->control);
+}
+
+static weft_status_t agree_on_settings(weft_comm_t comm) {
+    struct weft_shared_settings own, *all = calloc((size_t)comm->nranks, sizeof own);
+    weft_settings_share(&comm->settings, &own);
+    weft_status_t status = all ? weft_control_all_gather(comm->control, &own, all, sizeof own)
+                               : weft_fail_memory("the ranks' settings");
+    for (int rank = 1; rank < comm->nranks && status == WEFT_OK; rank++)
+        status = weft_settings_compare(all, 0, &all[rank], rank);
+    free(all);
+    return status;
+}
+
+static weft_status_t agree_on_cluster(weft_comm_t comm) {
+    struct weft_place own, *all = calloc((size_t)comm->nranks, sizeof own);
+    weft_status_t status =
+        all ? weft_place_detect(&comm->settings, &own) : weft_fail_memory("the ranks' places");
+    if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
+    if (status == WEFT_OK) status = weft_cluster_build(all, comm->nranks, &comm->cluster);
+    free(all);
+    return status;
+}
+
+static weft_status_t set_up(weft_comm_t comm, const weft_unique_id_t *id) {
+    struct weft_engine *engine = &comm->progress.engine;
+    const struct weft_kernels *kernels = NULL;
+    comm->recipes.engine = engine;
+    engine->bell.fd = -1;
+    weft_status_t status = weft_kernels_select(comm->settings.simd, &kernels);
+    if (status == WEFT_OK)
+        status = weft_planner_create(&comm->cluster, &comm->settings, &comm->recipes.planner);
+    if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
+    if (status == WEFT_OK) status = meet(comm, id);
+    if (status == WEFT_OK) status = agree_on_settings(comm);
+    if (status == WEFT_OK) status = agree_on_cluster(comm);
+    struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
+                                        comm->control, &engine->fault, &engine->bell};
+    if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
+    if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
+    if (status == WEFT_OK)
+        weft_log(WEFT_LOG_INFO, "rank %d of %d is on node %d of %d, with %s kernels%s", comm->rank,
+                 comm->nranks, comm->cluster.ranks[comm->rank].node, comm->cluster.nnodes, kernels->name,
+                 comm->cluster.ranks[comm->rank].crowded ? "; ranks outnumber CPUs, so waits yield" : "");
+    return status;
+}
+
+static void tear_down(weft_comm_t comm) {
+    struct weft_engine *engine = &comm->progress.engine;
+    weft_progress_stop(&comm->progress);
+    weft_control_close(comm->control);
+    weft_mesh_close(&engine->mesh);
+    weft_engine_free(engine);
+    weft_progress_free(&comm->progress);
+    weft_recipes_clear(&comm->recipes);
+    weft_planner_destroy(comm->recipes.planner);
+    weft_cluster_free(&comm->cluster);
+    weft_operators_free(comm);
+    pthread_mutex_destroy(&comm->operators_lock);
+    free(comm);
+}
+
+weft_status_t weft_comm_create(const struct weft_settings *settings, const weft_unique_id_t *id, int nranks,
+                               int rank, weft_comm_t *created) {
+    if (nranks < 1 || nranks > WEFT_MAX_RANKS)
+        return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
+    if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
+    weft_comm_t comm = calloc(1, sizeof *comm);
+    if (!comm) return weft_fail_memory("a communicator");
+    comm->rank = rank;
+    comm->nranks = nranks;
+    comm->settings = *settings;
+    pthread_mutex_init(&comm->operators_lock, NULL);
+    weft_progress_init(&comm->progress);
+
+    weft_status_t status = set_up(comm, id);
+    if (status == WEFT_OK) {
+        *created = comm;
+        return WEFT_OK;
+    }
+    char cause[WEFT_MESSAGE_BYTES];
+    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    if (comm->control) weft_control_fail(comm->control, status, cause);
+    tear_down(comm);
+    return weft_fail(status, "%s", cause);
+}
+
+weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
+    if (!id) return weft_refuse_null("the pointer for the id");
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    if (status != WEFT_OK) return status;
+    return *settings.root ? weft_id_from_root(&settings, id) : weft_id_create(&settings, id);
+}
+
+weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
+    if (!comm) return weft_refuse_null("the pointer for the communicator");
+    *comm = NULL;
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    return status == WEFT_OK ? weft_comm_create(&settings, &id, nranks, rank, comm) : status;
+}
+
+weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
+    if (!comm) return weft_refuse_null("the pointer for the communicator");
+    *comm = NULL;
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    if (status != WEFT_OK) return status;
+    const char *missing = !*settings.root           ? "WEFT_ROOT"
+                          : settings.rank < 0       ? "WEFT_RANK"
+                          : settings.world_size < 0 ? "WEFT_WORLD_SIZE"
+                                                    : NULL;
+    if (missing)
+        return weft_refuse(
+            "%s is not set: set WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE, or start with `weft run`", missing);
+    if (settings.rank >= settings.world_size)
+        return weft_refuse("WEFT_RANK is %d, but WEFT_WORLD_SIZE is only %d", settings.rank,
+                           settings.world_size);
+    weft_unique_id_t id;
+    status = weft_id_from_root(&settings, &id);
+    return status == WEFT_OK ? weft_comm_create(&settings, &id, settings.world_size, settings.rank, comm)
+                             : status;
+}
+
+/* ---- Ending ---- */
+
+weft_status_t weft_comm_abort(weft_comm_t comm) {
+    if (!comm) return weft_refuse_null("the communicator");
+    char message[WEFT_MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s aborted the communicator",
+             weft_control_name(comm->control, comm->rank).text);
+    weft_control_fail(comm->control, WEFT_ABORTED, message);
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_destroy(weft_comm_t comm) {
+    if (!comm) return weft_refuse_null("the communicator");
+    tear_down(comm);
+    return WEFT_OK;
+}
+
+/* ---- Questions ---- */
+
+#define CHECK_QUESTION(comm, answer) \
+    if (!(comm) || !(answer))        \
+    return weft_refuse_null((comm) ? "the pointer for the answer" : "the communicator")
+
+weft_status_t weft_comm_rank(weft_comm_t comm, int *rank) {
+    CHECK_QUESTION(comm, rank);
+    *rank = comm->rank;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_count(weft_comm_t comm, int *nranks) {
+    CHECK_QUESTION(comm, nranks);
+    *nranks = comm->nranks;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_node_count(weft_comm_t comm, int *nnodes) {
+    CHECK_QUESTION(comm, nnodes);
+    *nnodes = comm->cluster.nnodes;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
+    CHECK_QUESTION(comm, name);
+    *name = comm->progress.engine.last_algorithm;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_check(weft_comm_t comm) {
+    return comm ? weft_fault_report(&comm->progress.engine.fault) : weft_refuse_null("the communicator");
+}

@@ -1,0 +1,181 @@
+#include "api/group.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A call that waits for its group to end. */
+struct noted {
+    struct noted *next;
+    weft_comm_t comm; /* NULL once it has been handed over */
+    struct weft_operation operation;
+    size_t arrays[];
+};
+
+struct calls {
+    struct noted *first, *last;
+    size_t count;
+};
+
+struct group {
+    int depth;
+    struct calls calls;
+    weft_status_t refusal;
+    char *refusal_message;
+};
+
+struct started_group {
+    struct weft_request request; /* first, since it is the user's handle */
+    struct calls calls;
+};
+
+static _Thread_local struct group this_group;
+
+/* ---- Noting ---- */
+
+weft_status_t weft_reject(const char *function, weft_status_t status) {
+    struct group *group = &this_group;
+    weft_set_error("%s: %s", function, weft_error_text());
+    if (group->depth == 0 || group->refusal != WEFT_OK) return status;
+    group->refusal = status;
+    group->refusal_message = strdup(weft_error_text());
+    return status;
+}
+
+static void keep_arrays(struct noted *noted, size_t length) {
+    struct weft_collective_call *call = &noted->operation.collective;
+    const size_t **arrays[] = {&call->input_blocks.counts, &call->input_blocks.offsets,
+                               &call->output_blocks.counts, &call->output_blocks.offsets};
+    for (size_t i = 0; i < WEFT_LENGTH(arrays); i++)
+        if (*arrays[i]) *arrays[i] = memcpy(noted->arrays + i * length, *arrays[i], length * sizeof(size_t));
+}
+
+static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct weft_operation *operation) {
+    size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
+    struct noted *noted = malloc(sizeof *noted + 4 * length * sizeof(size_t));
+    if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));
+    *noted = (struct noted){NULL, comm, *operation};
+    if (length > 0) keep_arrays(noted, length);
+    *(calls->first ? &calls->last->next : &calls->first) = noted;
+    calls->last = noted;
+    calls->count++;
+    return WEFT_OK;
+}
+
+weft_status_t weft_issue(weft_comm_t comm, struct weft_operation *operation) {
+    struct group *group = &this_group;
+    operation->next = NULL;
+    operation->request = NULL;
+    if (group->depth > 0) return note(&group->calls, comm, operation);
+    return weft_progress_run(&comm->progress, &(struct weft_queue){operation, operation}, 1);
+}
+
+/* ---- Running ---- */
+
+static void free_calls(struct calls calls) {
+    for (struct noted *noted = calls.first, *next; noted; noted = next) {
+        next = noted->next;
+        free(noted);
+    }
+}
+
+/* Takes all the calls that share the first one's communicator. */
+static struct weft_queue take_share(struct noted *first, struct weft_request *request) {
+    struct weft_queue queue = {0};
+    weft_comm_t comm = first->comm;
+    for (struct noted *noted = first; noted; noted = noted->next) {
+        if (noted->comm != comm) continue;
+        noted->comm = NULL;
+        noted->operation.request = request;
+        weft_queue_push(&queue, &noted->operation);
+    }
+    return queue;
+}
+
+static void start(struct weft_request *request, struct calls calls) {
+    weft_request_init(request, calls.count);
+    for (struct noted *noted = calls.first; noted; noted = noted->next) {
+        weft_comm_t comm = noted->comm;
+        if (!comm) continue;
+        struct weft_queue share = take_share(noted, request);
+        weft_progress_submit(&comm->progress, &share);
+    }
+}
+
+static weft_status_t run(struct calls calls) {
+    if (!calls.first) return WEFT_OK;
+    weft_comm_t comm = calls.first->comm;
+    const struct noted *other = calls.first;
+    while (other && other->comm == comm) other = other->next;
+    if (!other) {
+        struct weft_queue all = take_share(calls.first, NULL);
+        return weft_progress_run(&comm->progress, &all, calls.count);
+    }
+    struct weft_request request;
+    start(&request, calls);
+    return weft_request_collect(&request);
+}
+
+/* Closes the outermost group. After a failure there are no calls. */
+static weft_status_t close_group(struct calls *calls) {
+    struct group group = this_group;
+    this_group = (struct group){0};
+    *calls = group.refusal == WEFT_OK ? group.calls : (struct calls){0};
+    if (group.refusal == WEFT_OK) return WEFT_OK;
+    weft_set_error("the group did not run, because a call in it was refused: %s",
+                   group.refusal_message ? group.refusal_message : "out of memory");
+    free(group.refusal_message);
+    free_calls(group.calls);
+    return group.refusal;
+}
+
+weft_status_t weft_group_start(void) {
+    this_group.depth++;
+    return WEFT_OK;
+}
+
+weft_status_t weft_group_end(void) {
+    if (this_group.depth == 0)
+        return weft_fail(WEFT_INVALID_USAGE, "%s: this thread has no group open", __func__);
+    if (--this_group.depth > 0) return WEFT_OK;
+    struct calls calls;
+    weft_status_t status = close_group(&calls);
+    if (status == WEFT_OK) status = run(calls);
+    free_calls(calls);
+    return status;
+}
+
+weft_status_t weft_group_end_async(weft_request_t *request) {
+    if (!request) return weft_refuse_null("the pointer for the request");
+    *request = NULL;
+    if (this_group.depth != 1)
+        return weft_fail(WEFT_INVALID_USAGE, "%s: %s", __func__,
+                         this_group.depth ? "only the outermost group can end this way"
+                                          : "this thread has no group open");
+    struct calls calls;
+    weft_status_t status = close_group(&calls);
+    if (status != WEFT_OK) return status;
+    struct started_group *started = malloc(sizeof *started);
+    if (!started) {
+        free_calls(calls);
+        return weft_fail_memory("a request");
+    }
+    started->calls = calls;
+    start(&started->request, calls);
+    *request = &started->request;
+    return WEFT_OK;
+}
+
+weft_status_t weft_test(weft_request_t request, int *done) {
+    if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
+    *done = weft_request_is_done(request);
+    return WEFT_OK;
+}
+
+weft_status_t weft_wait(weft_request_t request) {
+    if (!request) return weft_refuse_null("the request");
+    struct started_group *started = (struct started_group *)request;
+    weft_status_t status = weft_request_collect(request);
+    free_calls(started->calls);
+    free(started);
+    return status;
+}

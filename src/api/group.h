@@ -1,0 +1,14 @@
+/* Where every call goes once it has been checked: into this thread's open group, or straight to its engine.
+ */
+#ifndef WEFT_API_GROUP_H
+#define WEFT_API_GROUP_H
+
+#include "api/comm.h"
+
+/* The operation, and the arrays that it points to, need last only until this returns. */
+weft_status_t weft_issue(weft_comm_t comm, struct weft_operation *operation);
+
+/* Puts the function's name before this thread's last error, and spoils the open group, if any. */
+__attribute__((cold)) weft_status_t weft_reject(const char *function, weft_status_t status);
+
+#endif

@@ -1,0 +1,25 @@
+#include "base/status.h"
+
+const char *weft_last_error(void) {
+    return weft_error_text();
+}
+
+const char *weft_status_string(weft_status_t status) {
+    switch (status) {
+    case WEFT_OK: return "success";
+    case WEFT_INVALID_ARGUMENT: return "invalid argument";
+    case WEFT_INVALID_USAGE: return "invalid usage";
+    case WEFT_OUT_OF_MEMORY: return "out of memory";
+    case WEFT_SYSTEM_ERROR: return "system error";
+    case WEFT_PEER_FAILED: return "peer failed";
+    case WEFT_MISMATCH: return "ranks disagree";
+    case WEFT_TIMED_OUT: return "timed out";
+    case WEFT_ABORTED: return "aborted";
+    case WEFT_INTERNAL_ERROR: return "internal error";
+    }
+    return "unknown status";
+}
+
+int weft_version(void) {
+    return WEFT_VERSION;
+}

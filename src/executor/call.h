@@ -1,0 +1,87 @@
+/* A call that has passed its checks, as executors take it. */
+#ifndef WEFT_EXECUTOR_CALL_H
+#define WEFT_EXECUTOR_CALL_H
+
+#include "base/hash.h"
+#include "base/types.h"
+
+/* What all ranks must agree on, packed so that it is cheap to hash and to remember. */
+struct weft_shape {
+    uint8_t collective; /* enum weft_collective */
+    uint8_t type, op;   /* a built-in operator */
+    bool premultiplied : 1, uneven : 1;
+    int32_t root;
+    uint64_t count; /* as the caller gave it; the total of uneven blocks; 0 in uneven all-to-all */
+};
+
+/* The blocks of one buffer, in elements. Both are NULL unless the shape is uneven. */
+struct weft_extents {
+    const size_t *counts, *offsets;
+};
+
+struct weft_collective_call {
+    struct weft_shape shape;
+    uint64_t signature; /* of the shape, and of uneven counts that all ranks know */
+    const void *input;
+    void *output;
+    struct weft_extents input_blocks, output_blocks;
+    const void *deferred_scalar; /* if NULL, a pre-multiplied sum's scalar is the next field */
+    uint64_t scalar;
+};
+
+struct weft_transfer_call {
+    bool sends;
+    int peer, tag;
+    void *buffer;
+    size_t bytes;
+    weft_envelope_t *envelope;
+};
+
+static inline uint64_t weft_shape_signature(const struct weft_shape *shape) {
+    uint64_t kind = shape->collective | shape->type << 8 | shape->op << 16 | shape->premultiplied << 24 |
+                    shape->uneven << 25;
+    return weft_hash(weft_hash(0, kind << 32 | (uint32_t)shape->root), shape->count);
+}
+
+/* One call on its way through an executor. */
+struct weft_operation {
+    struct weft_operation *next; /* in whichever list holds it now */
+    struct weft_request *request;
+    bool is_collective;
+    union {
+        struct weft_collective_call collective;
+        struct {
+            struct weft_transfer_call transfer;
+            uint64_t ticket; /* pairs a large send with its grant */
+            size_t moved;
+        };
+    };
+};
+
+struct weft_queue {
+    struct weft_operation *first, *last;
+};
+
+static inline void weft_queue_push(struct weft_queue *queue, struct weft_operation *operation) {
+    operation->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = operation;
+    queue->last = operation;
+}
+
+/* Takes the one after `before`, or the first if that is NULL. */
+static inline struct weft_operation *weft_queue_take(struct weft_queue *queue,
+                                                     struct weft_operation *before) {
+    struct weft_operation **place = before ? &before->next : &queue->first, *operation = *place;
+    *place = operation->next;
+    if (queue->last == operation) queue->last = before;
+    return operation;
+}
+
+static inline void weft_queue_join(struct weft_queue *queue, struct weft_queue *more) {
+    if (!more->first) return;
+    *(queue->first ? &queue->last->next : &queue->first) = more->first;
+    queue->last = more->last;
+    more->first = NULL;
+}
+
+#endif

@@ -1,0 +1,38 @@
+#include "executor/history.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void describe(const struct weft_shape *shape, uint64_t signature, char *text, size_t bytes) {
+    enum weft_collective collective = shape->collective;
+    char counts[64] = "", op[16] = "", root[24] = "";
+    if (shape->uneven && collective != WEFT_ALL_TO_ALL_V)
+        snprintf(counts, sizeof counts, "counts of %" PRIu64 " in all, hash %04x, ", shape->count,
+                 (uint16_t)signature);
+    if (!shape->uneven) snprintf(counts, sizeof counts, "count %" PRIu64 ", ", shape->count);
+    if (weft_collective_reduces(collective))
+        snprintf(op, sizeof op, ", %s",
+                 weft_op_name(shape->premultiplied ? WEFT_FIRST_CREATED_OP : shape->op));
+    if (weft_collective_has_root(collective)) snprintf(root, sizeof root, ", root %d", shape->root);
+    if (collective == WEFT_BARRIER)
+        snprintf(text, bytes, "barrier()");
+    else
+        snprintf(text, bytes, "%s%s(%s%s%s%s)", weft_collective_name(collective),
+                 shape->uneven && collective != WEFT_ALL_TO_ALL_V ? "_v" : "", counts,
+                 weft_type_name(shape->type), op, root);
+}
+
+void weft_history_recall(const struct weft_history *history, uint64_t number,
+                         struct weft_call_record *record) {
+    const struct weft_history_entry *entry = &history->entries[number % WEFT_RECENT_CALLS];
+    /* Acquires: the words are read between the two looks at the number. */
+    if (number == 0 || atomic_load_explicit(&entry->number, memory_order_acquire) != number) return;
+    uint64_t signature = atomic_load_explicit(&entry->signature, memory_order_acquire);
+    uint64_t words[] = {atomic_load_explicit(&entry->shape[0], memory_order_acquire),
+                        atomic_load_explicit(&entry->shape[1], memory_order_acquire)};
+    if (atomic_load_explicit(&entry->number, memory_order_relaxed) != number) return;
+    struct weft_shape shape;
+    memcpy(&shape, words, sizeof shape);
+    *record = (struct weft_call_record){.number = number, .signature = signature};
+    describe(&shape, signature, record->text, sizeof record->text);
+}

@@ -1,0 +1,135 @@
+#include "executor/host/engine.h"
+
+/* A rank may exit as soon as its own part is done, so the others get this long without progress to finish
+ * the call that they are in before its death fails it. */
+static const int64_t grace_after_death = 200 * WEFT_MILLISECOND;
+
+weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_kernels *kernels,
+                               weft_find_recipe_fn *find_recipe, void *recipes) {
+    engine->last_algorithm = "";
+    engine->run.mesh = engine->post.mesh = &engine->mesh;
+    engine->run.kernels = kernels;
+    engine->post.finished = &engine->finished;
+    engine->find_recipe = find_recipe;
+    engine->recipes = recipes;
+    return weft_bell_open(&engine->bell);
+}
+
+void weft_engine_free(struct weft_engine *engine) {
+    weft_post_free(&engine->post);
+    weft_run_free(&engine->run);
+    weft_bell_close(&engine->bell);
+}
+
+static void end_stall(struct weft_engine *engine) {
+    if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
+    const struct weft_mesh_options *options = &engine->mesh.options;
+    engine->stall =
+        (struct weft_stall){.wait.crowded = options->cluster->ranks[options->rank].crowded, .departed = -1};
+}
+
+static void break_down(struct weft_engine *engine) {
+    if (!engine->broken) weft_mesh_withdraw(&engine->mesh);
+    engine->broken = true;
+    engine->running = false;
+    weft_queue_join(&engine->finished, &engine->collectives);
+    weft_post_abandon(&engine->post);
+}
+
+void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations) {
+    if (weft_fault_status(&engine->fault) != WEFT_OK) {
+        break_down(engine);
+        weft_queue_join(&engine->finished, operations);
+    }
+    while (operations->first) {
+        struct weft_operation *operation = weft_queue_take(operations, NULL);
+        if (operation->is_collective)
+            weft_queue_push(&engine->collectives, operation);
+        else
+            weft_post_add(&engine->post, operation);
+    }
+    if (!engine->running) end_stall(engine);
+}
+
+static bool moves_nothing(const struct weft_shape *shape) {
+    return shape->count == 0 && shape->collective != WEFT_ALL_TO_ALL_V && shape->collective != WEFT_BARRIER;
+}
+
+static bool advance_collective(struct weft_engine *engine) {
+    const struct weft_collective_call *call = &engine->collectives.first->collective;
+    bool starts = !engine->running;
+    if (starts) {
+        if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
+        uint64_t number = weft_history_record(&engine->history, call);
+        const struct weft_recipe *recipe = NULL;
+        weft_status_t status =
+            moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
+        if (status == WEFT_OK && recipe) status = weft_run_start(&engine->run, recipe, call, number);
+        if (status != WEFT_OK) {
+            weft_mesh_fail(&engine->mesh, status);
+            return false;
+        }
+        atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
+        engine->running = recipe != NULL;
+    }
+    bool moved = engine->running && weft_run_advance(&engine->run);
+    if (engine->running && (!weft_run_is_done(&engine->run) || engine->mesh.suspicion.status != WEFT_OK))
+        return moved || starts;
+    engine->running = false;
+    weft_queue_push(&engine->finished, weft_queue_take(&engine->collectives, NULL));
+    return true;
+}
+
+static bool advance(struct weft_engine *engine) {
+    bool moved = false;
+    /* Acquire: pairs with whoever set the flag after queueing a letter. */
+    if (atomic_load_explicit(&engine->has_news, memory_order_relaxed) &&
+        atomic_exchange_explicit(&engine->has_news, false, memory_order_acquire))
+        moved = weft_mesh_read_mail(&engine->mesh);
+    if (engine->mesh.suspicion.status != WEFT_OK) return false;
+    if (engine->collectives.first) moved |= advance_collective(engine);
+    /* A peer's small sends, which come before its part in this collective, may be waiting for room. */
+    if (engine->post.open > 0 || (!moved && engine->mesh.correspondents))
+        moved |= weft_post_advance(&engine->post);
+    if (engine->finished.first) {
+        weft_mesh_wake_peers(&engine->mesh);
+        return true;
+    }
+    return weft_mesh_progress(&engine->mesh) || moved;
+}
+
+static bool must_break(const struct weft_engine *engine) {
+    weft_status_t status = weft_fault_status(&engine->fault);
+    if (status == WEFT_OK) return false;
+    const struct weft_wait *wait = &engine->stall.wait;
+    bool may_finish = status == WEFT_PEER_FAILED && engine->mesh.suspicion.status == WEFT_OK &&
+                      (engine->running || engine->post.open > 0);
+    return !may_finish || wait->now - wait->since >= grace_after_death;
+}
+
+static void idle(struct weft_engine *engine) {
+    struct weft_stall *stall = &engine->stall;
+    if (weft_wait_spin(&stall->wait)) return;
+    if (!stall->announced) {
+        weft_mesh_announce_sleep(&engine->mesh);
+        stall->announced = true;
+        return;
+    }
+    int64_t until = weft_stall_examine(engine);
+    if (weft_fault_status(&engine->fault) != WEFT_OK)
+        until = must_break(engine) ? 0 : stall->wait.since + grace_after_death;
+    weft_mesh_sleep(&engine->mesh, &stall->wait, until);
+    weft_mesh_cancel_sleep(&engine->mesh);
+    stall->announced = false;
+}
+
+void weft_engine_turn(struct weft_engine *engine) {
+    if (must_break(engine)) {
+        engine->has_news = false;
+        break_down(engine);
+    } else if (advance(engine)) {
+        if (engine->stall.wait.spins > 0) end_stall(engine);
+    } else if (weft_engine_is_busy(engine)) {
+        idle(engine);
+    }
+}

@@ -1,0 +1,66 @@
+/* A communicator's work in progress: collectives in order, sends and receives beside them, and the waiting.
+ * It has one owner at a time; progress.h says who. */
+#ifndef WEFT_EXECUTOR_HOST_ENGINE_H
+#define WEFT_EXECUTOR_HOST_ENGINE_H
+
+#include "executor/history.h"
+#include "executor/host/post.h"
+#include "executor/host/run.h"
+
+/* The recipe lasts until the next call of this. */
+typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_collective_call *call,
+                                          const struct weft_recipe **recipe);
+
+/* A stretch of time in which nothing has moved. */
+struct weft_stall {
+    struct weft_wait wait;
+    int64_t next_probe; /* after its start */
+    int departed;       /* an awaited peer that was seen to have left, or -1 */
+    bool announced;     /* that this rank is about to sleep */
+};
+
+struct weft_engine {
+    /* Any thread may use these. */
+    atomic_bool has_news; /* from the control plane; whoever sets it rings the bell */
+    _Atomic(const char *) last_algorithm;
+    struct weft_fault fault;
+    struct weft_history history;
+    struct weft_bell bell;
+
+    struct weft_mesh mesh;
+    struct weft_run run;
+    struct weft_post post;
+    weft_find_recipe_fn *find_recipe;
+    void *recipes;
+    struct weft_queue collectives; /* the first is running, if `running` */
+    struct weft_queue finished;    /* for the owner to report: with the fault if `broken`, else as done */
+    bool running, broken;
+    struct weft_stall stall;
+};
+
+/* The engine starts zeroed. Its mesh is opened afterwards, with its fault and its bell. */
+weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_kernels *kernels,
+                               weft_find_recipe_fn *find_recipe, void *recipes);
+void weft_engine_free(struct weft_engine *engine);
+
+/* Moves the operations to the engine. */
+void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations);
+
+/* Whether an operation is unfinished, or a peer awaits this rank's attention. */
+static inline bool weft_engine_is_busy(const struct weft_engine *engine) {
+    return engine->collectives.first || engine->post.open > 0 ||
+           (engine->mesh.net && weft_mesh_unconfirmed_peer(&engine->mesh) >= 0);
+}
+
+/* Does what can be done now. If that is nothing and the engine is busy, it waits a while: until a peer acts,
+ * the bell rings, or it is time to look into the stall. It breaks the engine, or finishes operations, but
+ * never both. */
+void weft_engine_turn(struct weft_engine *engine);
+
+/* ---- stall.c ---- */
+
+/* Looks into a stall that has outlasted spinning, and raises a fault if it is hopeless. Returns when to look
+ * again at the latest. */
+int64_t weft_stall_examine(struct weft_engine *engine);
+
+#endif

@@ -1,0 +1,149 @@
+#include "executor/host/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LINE_BYTES = 64 };
+
+static size_t divide_up(size_t dividend, size_t divisor) {
+    return dividend / divisor + (dividend % divisor != 0);
+}
+
+static size_t longest_block(const size_t *counts, int nranks, size_t at_least) {
+    for (int rank = 0; counts && rank < nranks; rank++)
+        if (counts[rank] > at_least) at_least = counts[rank];
+    return at_least;
+}
+
+static size_t count_slices(size_t block, size_t slice) {
+    return block > slice ? divide_up(block, slice) : 1;
+}
+
+static void cut_blocks(struct weft_recipe *recipe, const struct weft_collective_call *call) {
+    const struct weft_schedule *schedule = &recipe->program->schedule;
+    enum weft_collective collective = call->shape.collective;
+    recipe->block = recipe->total = call->shape.count;
+    if (collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST) {
+        size_t line = LINE_BYTES / recipe->widths[WEFT_RAW];
+        recipe->block = divide_up(recipe->total, (size_t)schedule->blocks);
+        if (recipe->block > 4 * line) recipe->block = divide_up(recipe->block, line) * line;
+    } else if (!call->shape.uneven) {
+        recipe->total *= (size_t)schedule->nranks;
+    } else {
+        recipe->block = collective == WEFT_ALL_TO_ALL_V
+                            ? SIZE_MAX
+                            : longest_block(call->input_blocks.counts, schedule->nranks, 0);
+    }
+}
+
+void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
+                          size_t message_bytes, const struct weft_kernels *kernels,
+                          const struct weft_cluster *cluster) {
+    const struct weft_schedule *schedule = &recipe->program->schedule;
+    size_t width = weft_type_bytes(call->shape.type), partial = recipe->reduction.partial_bytes;
+    recipe->combine =
+        weft_collective_reduces(call->shape.collective) ? kernels->combiner(&recipe->reduction) : NULL;
+    recipe->widths[WEFT_RAW] = recipe->widths[WEFT_FINAL] = width;
+    recipe->widths[WEFT_PARTIAL] = partial;
+    cut_blocks(recipe, call);
+
+    size_t slice =
+        message_bytes / (size_t)schedule->widest_message / (schedule->sends_partials ? partial : width);
+    if (slice > LINE_BYTES) slice -= slice % LINE_BYTES;
+    if (slice > recipe->block) slice = recipe->block;
+    recipe->slice = slice > 0 ? slice : 1;
+    recipe->nslices = count_slices(recipe->block, recipe->slice);
+    recipe->scratch_bytes = recipe->slice * partial;
+    /* Input and output, of all the ranks that may share the cache. */
+    recipe->streams = recipe->total * width >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
+}
+
+static bool reserve(struct weft_space *space, size_t bytes) {
+    if (bytes <= space->bytes) return true;
+    free(space->start);
+    space->start = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
+    space->bytes = space->start ? bytes : 0;
+    return space->start != NULL;
+}
+
+static void lay_out(struct weft_run *run) {
+    const struct weft_collective_call *call = run->call;
+    enum weft_collective collective = call->shape.collective;
+    size_t block = run->recipe->block;
+    bool one_in = collective == WEFT_ALL_GATHER || collective == WEFT_GATHER;
+    bool one_out = collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
+    run->input = (struct weft_side){(char *)call->input, one_in ? 0 : block, call->input_blocks};
+    run->output = (struct weft_side){call->output, one_out ? 0 : block, call->output_blocks};
+    /* Where one side is a single block, no algorithm's lending depends on it. */
+    run->in_place = call->input == call->output;
+    run->nslices = run->recipe->nslices;
+    if (collective != WEFT_ALL_TO_ALL_V) return;
+    int nranks = run->recipe->program->schedule.nranks;
+    block = longest_block(call->input_blocks.counts, nranks,
+                          longest_block(call->output_blocks.counts, nranks, 0));
+    run->nslices = count_slices(block, run->recipe->slice);
+}
+
+weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
+                             const struct weft_collective_call *call, uint64_t number) {
+    const struct weft_program *program = recipe->program;
+    size_t width = recipe->widths[WEFT_RAW];
+    if (!reserve(&run->scratch, (size_t)program->nlanes * (size_t)program->schedule.scratch_blocks *
+                                    recipe->scratch_bytes) ||
+        !reserve(&run->pointers, 2 * (size_t)program->widest_move * sizeof(void *)) ||
+        (call->shape.premultiplied && !reserve(&run->scaled, recipe->slice * width)))
+        return weft_fail_memory("a collective's scratch");
+    run->recipe = recipe;
+    run->call = call;
+    run->signature = weft_hash(call->signature, number);
+    run->scalar = call->scalar;
+    if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, width);
+    lay_out(run);
+
+    run->lanes_left = run->channels_settled = 0;
+    for (int copy = 0, lane = 0; copy < program->copies; copy++)
+        for (int i = 0; i < program->schedule.nlanes; i++, lane++) {
+            run->cursors[lane] = (struct weft_cursor){program->lanes[lane].first, (size_t)copy, -1};
+            run->lanes_left += (size_t)copy < run->nslices;
+        }
+    return WEFT_OK;
+}
+
+/* Up to the end of the slice, so that the lanes take turns. */
+static bool advance_lane(struct weft_run *run, int lane) {
+    const struct weft_program *program = run->recipe->program;
+    struct weft_cursor *cursor = &run->cursors[lane];
+    const struct weft_move *start = cursor->move;
+    for (; cursor->move < program->lanes[lane].end; cursor->move++)
+        if (!weft_move_try(run, lane)) return cursor->move != start;
+    *cursor = (struct weft_cursor){program->lanes[lane].first, cursor->slice + (size_t)program->copies, -1};
+    run->lanes_left -= cursor->slice >= run->nslices;
+    return true;
+}
+
+bool weft_run_advance(struct weft_run *run) {
+    const struct weft_program *program = run->recipe->program;
+    bool moved = false;
+    for (int lane = 0; lane < program->nlanes && run->mesh->suspicion.status == WEFT_OK; lane++)
+        if (run->cursors[lane].slice < run->nslices) moved |= advance_lane(run, lane);
+    if (run->lanes_left > 0) return moved;
+    for (; run->channels_settled < program->nsending; run->channels_settled++, moved = true)
+        if (!weft_channel_settled(program->sending[run->channels_settled])) break;
+    return moved;
+}
+
+int weft_run_awaited(const struct weft_run *run, int *peers) {
+    const struct weft_program *program = run->recipe->program;
+    int count = 0;
+    for (int lane = 0; lane < program->nlanes; lane++)
+        if (run->cursors[lane].awaited >= 0) peers[count++] = run->cursors[lane].awaited;
+    if (run->lanes_left == 0 && !weft_run_is_done(run))
+        peers[count++] = program->sending[run->channels_settled]->peer;
+    return count;
+}
+
+void weft_run_free(struct weft_run *run) {
+    free(run->scratch.start);
+    free(run->scaled.start);
+    free(run->pointers.start);
+}

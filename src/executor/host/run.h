@@ -1,0 +1,81 @@
+/* One collective in progress. Its lanes advance in turn, and never wait. */
+#ifndef WEFT_EXECUTOR_HOST_RUN_H
+#define WEFT_EXECUTOR_HOST_RUN_H
+
+#include "executor/call.h"
+#include "executor/host/program.h"
+#include "kernels/cpu/kernels.h"
+
+/* All that is the same for every call of one shape. */
+struct weft_recipe {
+    const struct weft_program *program;
+    const char *algorithm;
+    struct weft_reduction reduction;
+    weft_combine_fn *combine; /* NULL if nothing is reduced */
+    size_t widths[3];         /* of an element in each form */
+    size_t block, total;      /* elements: of the longest block, and of all of them */
+    size_t slice, nslices;
+    size_t scratch_bytes; /* of one block */
+    bool streams;         /* the output is too large to be worth caching */
+};
+
+/* The recipe's program and reduction are set; this works out the rest. */
+void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
+                          size_t message_bytes, const struct weft_kernels *kernels,
+                          const struct weft_cluster *cluster);
+
+/* The input or the output. */
+struct weft_side {
+    char *start;
+    size_t stride; /* in elements; 0 if it holds a single block */
+    struct weft_extents blocks;
+};
+
+struct weft_cursor {
+    const struct weft_move *move;
+    size_t slice;
+    int awaited; /* the peer that held it up last */
+};
+
+struct weft_run {
+    /* Zeroed but for these two, a run serves one call after another. */
+    struct weft_mesh *mesh;
+    const struct weft_kernels *kernels;
+
+    const struct weft_recipe *recipe;
+    const struct weft_collective_call *call;
+    uint64_t signature, scalar;
+    struct weft_side input, output;
+    size_t nslices;
+    bool in_place;
+    int lanes_left, channels_settled;
+    struct weft_cursor cursors[WEFT_PROGRAM_LANES];
+
+    struct weft_space {
+        void *start;
+        size_t bytes;
+    } scratch, scaled, pointers;
+};
+
+/* The recipe and the call must last until the run is done or abandoned. */
+weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
+                             const struct weft_collective_call *call, uint64_t number);
+
+/* Does a bounded amount of work, and returns whether there was any. Failures go to the mesh. */
+bool weft_run_advance(struct weft_run *run);
+
+static inline bool weft_run_is_done(const struct weft_run *run) {
+    return run->lanes_left == 0 && run->channels_settled == run->recipe->program->nsending;
+}
+
+/* Stores up to WEFT_PROGRAM_LANES peers that the run waits for, and returns their number. */
+int weft_run_awaited(const struct weft_run *run, int *peers);
+
+void weft_run_free(struct weft_run *run);
+
+/* ---- move.c ---- */
+
+/* Runs a lane's current move if its peers are ready. */
+bool weft_move_try(struct weft_run *run, int lane);
+
+#endif

@@ -1,0 +1,36 @@
+#include "executor/request.h"
+
+#include <stdio.h>
+
+void weft_request_init(struct weft_request *request, size_t operations) {
+    pthread_mutex_init(&request->lock, NULL);
+    pthread_cond_init(&request->done, NULL);
+    request->pending = operations;
+    request->status = WEFT_OK;
+}
+
+void weft_request_finish(struct weft_request *request, weft_status_t status, const char *message) {
+    pthread_mutex_lock(&request->lock);
+    if (status != WEFT_OK && request->status == WEFT_OK) {
+        request->status = status;
+        snprintf(request->message, sizeof request->message, "%s", message);
+    }
+    if (--request->pending == 0) pthread_cond_broadcast(&request->done);
+    pthread_mutex_unlock(&request->lock);
+}
+
+bool weft_request_is_done(struct weft_request *request) {
+    pthread_mutex_lock(&request->lock);
+    bool done = request->pending == 0;
+    pthread_mutex_unlock(&request->lock);
+    return done;
+}
+
+weft_status_t weft_request_collect(struct weft_request *request) {
+    pthread_mutex_lock(&request->lock);
+    while (request->pending > 0) pthread_cond_wait(&request->done, &request->lock);
+    pthread_mutex_unlock(&request->lock);
+    pthread_cond_destroy(&request->done);
+    pthread_mutex_destroy(&request->lock);
+    return request->status == WEFT_OK ? WEFT_OK : weft_fail(request->status, "%s", request->message);
+}

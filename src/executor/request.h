@@ -1,0 +1,28 @@
+/* Operations that end together. A request outlives the communicators that run them, so waiting needs none. */
+#ifndef WEFT_EXECUTOR_REQUEST_H
+#define WEFT_EXECUTOR_REQUEST_H
+
+#include "base/status.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+struct weft_request {
+    pthread_mutex_t lock;
+    pthread_cond_t done;
+    size_t pending;
+    weft_status_t status; /* of the first failure */
+    char message[WEFT_MESSAGE_BYTES];
+};
+
+void weft_request_init(struct weft_request *request, size_t operations);
+
+/* Ends one operation. After the last, the request and its operations may vanish at any moment. */
+void weft_request_finish(struct weft_request *request, weft_status_t status, const char *message);
+
+bool weft_request_is_done(struct weft_request *request);
+
+/* Waits, undoes the init, and reports the first failure. Each operation's own waits have deadlines. */
+weft_status_t weft_request_collect(struct weft_request *request);
+
+#endif
