@@ -1,0 +1,180 @@
+#include "bench.h"
+
+#include "base/clock.h"
+#include "cli/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ITERATIONS = 2000, LEAST_ITERATIONS = 10, BYTES_PER_SIZE = 128 << 20, PAGE_BYTES = 4096 };
+
+struct bench {
+    const struct options *options;
+    struct call call;
+    char *buffers[2];
+    struct report report;
+};
+
+/* The library keeps its messages apart from this program's. */
+static weft_status_t from_library(weft_status_t status) {
+    return status == WEFT_OK ? WEFT_OK : weft_fail(status, "%s", weft_last_error());
+}
+
+static weft_status_t repeat(const struct call *call, int times) {
+    weft_status_t status = WEFT_OK;
+    for (int i = 0; i < times && status == WEFT_OK; i++) status = call->benchmark->call(call);
+    return from_library(status);
+}
+
+static weft_status_t sum_over_ranks(const struct call *call, int64_t *value) {
+    return from_library(weft_all_reduce(value, value, 1, WEFT_INT64, WEFT_SUM, call->comm, NULL));
+}
+
+static size_t bytes_of(const struct call *call) {
+    return call->count * blocks_of(call) * weft_type_bytes(call->type);
+}
+
+static void place_buffers(struct bench *bench, bool in_place) {
+    struct call *call = &bench->call;
+    const struct benchmark *benchmark = call->benchmark;
+    size_t own = (size_t)call->rank * call->count * weft_type_bytes(call->type);
+    call->input =
+        bench->buffers[in_place] + (in_place && benchmark->split_output && !benchmark->split_input ? own : 0);
+    call->output =
+        bench->buffers[1] + (in_place && benchmark->split_input && !benchmark->split_output ? own : 0);
+}
+
+static weft_status_t check(struct bench *bench, int64_t *wrong) {
+    const struct call *call = &bench->call;
+    *wrong = bench->options->checks > 0 ? 0 : -1;
+    for (int i = 0; i < bench->options->checks; i++) {
+        memset(bench->buffers[1], 0xa5, bytes_of(call));
+        fill_input(call);
+        weft_status_t status = repeat(call, 1);
+        if (status != WEFT_OK) return status;
+        int64_t found = count_wrong(call);
+        if (found < 0) return weft_fail_memory("the check");
+        *wrong += found;
+    }
+    return *wrong < 0 ? WEFT_OK : sum_over_ranks(call, wrong);
+}
+
+/* The time is that of calls back to back, averaged over the ranks, as in nccl-tests. */
+static weft_status_t measure(struct bench *bench, struct measurement *measured, const char **algorithm) {
+    const struct options *options = bench->options;
+    const struct call *call = &bench->call;
+    size_t suited = BYTES_PER_SIZE / (bytes_of(call) + 1) + LEAST_ITERATIONS;
+    int iterations = options->iterations > 0    ? options->iterations
+                     : suited < MOST_ITERATIONS ? (int)suited
+                                                : MOST_ITERATIONS;
+    fill_input(call);
+    weft_status_t status = repeat(call, options->warmups >= 0 ? options->warmups : iterations / 10 + 1);
+    if (status == WEFT_OK) status = from_library(weft_barrier(call->comm, NULL));
+    int64_t start = weft_now();
+    if (status == WEFT_OK) status = repeat(call, iterations);
+    int64_t elapsed = weft_now() - start;
+    if (!call->benchmark->unplanned) weft_comm_last_algorithm(call->comm, algorithm);
+    if (status == WEFT_OK) status = sum_over_ranks(call, &elapsed);
+    *measured = (struct measurement){true, (double)elapsed / call->nranks / iterations / WEFT_MICROSECOND, 0};
+    return status == WEFT_OK ? check(bench, &measured->wrong) : status;
+}
+
+static weft_status_t sweep_sizes(struct bench *bench) {
+    const struct options *options = bench->options;
+    struct call *call = &bench->call;
+    weft_status_t status = WEFT_OK;
+    for (size_t bytes = options->least_bytes; bytes <= options->most_bytes && status == WEFT_OK;) {
+        struct measurement measured[2] = {0};
+        const char *algorithm = "";
+        call->count = bytes / blocks_of(call) / weft_type_bytes(call->type);
+        for (int rank = 0; rank < call->nranks; rank++) call->counts[rank] = call->count;
+        for (int in_place = 0; in_place <= !call->benchmark->never_in_place && status == WEFT_OK;
+             in_place++) {
+            place_buffers(bench, in_place);
+            status = measure(bench, &measured[in_place], &algorithm);
+        }
+        if (status == WEFT_OK) report_row(&bench->report, call, algorithm, measured);
+        bytes = options->step_bytes ? bytes + options->step_bytes
+                : bytes > 0         ? bytes * (size_t)options->factor
+                                    : 1;
+    }
+    return status;
+}
+
+static weft_status_t sweep(struct bench *bench) {
+    weft_status_t status = WEFT_OK;
+    for (int type = 0; type < WEFT_TYPES; type++)
+        for (int op = 0; op < (weft_type_is_integer(type) ? WEFT_OPS : WEFT_BAND) && status == WEFT_OK;
+             op++) {
+            bench->call.type = type;
+            bench->call.op = op;
+            if ((bench->options->types >> type & 1) && (bench->options->ops >> op & 1))
+                status = sweep_sizes(bench);
+        }
+    return status;
+}
+
+static weft_status_t allocate(const struct options *options, char **buffer) {
+    size_t bytes = (options->most_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
+    void *memory = NULL;
+    weft_status_t status = options->library_memory ? from_library(weft_mem_alloc(&memory, bytes)) : WEFT_OK;
+    *buffer = options->library_memory ? memory : aligned_alloc(PAGE_BYTES, bytes);
+    return *buffer || status != WEFT_OK ? status : weft_fail_memory("the buffers; lower -e");
+}
+
+static weft_status_t set_up(struct bench *bench) {
+    const struct options *options = bench->options;
+    struct call *call = &bench->call;
+    int nnodes = 0;
+    weft_status_t status = from_library(weft_comm_init_from_env(&call->comm));
+    if (status != WEFT_OK) return status;
+    weft_comm_rank(call->comm, &call->rank);
+    weft_comm_count(call->comm, &call->nranks);
+    weft_comm_node_count(call->comm, &nnodes);
+    if (options->root >= call->nranks)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "-r is %d, not a rank from 0 to %d", options->root,
+                         call->nranks - 1);
+    call->counts = calloc((size_t)call->nranks, sizeof *call->counts);
+    if (!call->counts) return weft_fail_memory("the counts");
+    for (int i = 0; i < 2 && status == WEFT_OK; i++) status = allocate(options, &bench->buffers[i]);
+    return status == WEFT_OK && call->rank == 0 ? report_open(&bench->report, call->nranks, nnodes) : status;
+}
+
+static int run_rank(void *argument) {
+    const struct options *options = argument;
+    struct bench bench = {
+        options, {.benchmark = options->benchmark, .root = options->root}, .report.options = options};
+    weft_status_t status = set_up(&bench);
+    if (status == WEFT_OK) status = sweep(&bench);
+    if (report_close(&bench.report, status == WEFT_OK) != WEFT_OK) status = WEFT_SYSTEM_ERROR;
+    if (status == WEFT_OK && bench.report.wrong > 0)
+        status = weft_fail(WEFT_INTERNAL_ERROR, "some results were wrong");
+    if (status != WEFT_OK) weft_complain("weft-bench", EXIT_FAILURE);
+    if (bench.call.comm) weft_comm_destroy(bench.call.comm);
+    for (int i = 0; i < 2; i++)
+        options->library_memory ? (void)weft_mem_free(bench.buffers[i]) : free(bench.buffers[i]);
+    free(bench.call.counts);
+    return status == WEFT_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    struct options options;
+    if (parse_options(argc, argv, &options) != WEFT_OK) return weft_complain("weft-bench", WEFT_EXIT_USAGE);
+    if (options.help) {
+        print_usage();
+        return EXIT_SUCCESS;
+    }
+    const char *world_size = getenv("WEFT_WORLD_SIZE");
+    if (!options.nranks && !options.nnodes && world_size && *world_size) return run_rank(&options);
+
+    int nranks = options.nranks ? options.nranks : options.nnodes > 2 ? options.nnodes : 2;
+    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    if (options.most_bytes > memory / 2 / (size_t)nranks) {
+        weft_set_error(
+            "two buffers of %zu bytes on each of %d ranks are more memory than this machine has; lower -e",
+            options.most_bytes, nranks);
+        return weft_complain("weft-bench", WEFT_EXIT_USAGE);
+    }
+    return weft_launch(&(struct weft_launch){"weft-bench", nranks, options.nnodes, true, run_rank, &options});
+}

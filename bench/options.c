@@ -1,0 +1,168 @@
+#include "bench.h"
+
+#include "base/parse.h"
+#include "cli/launch.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <string.h>
+
+enum { FLAG_RANKS = 256, FLAG_NODES, FLAG_ALLOC, FLAG_JSON, MOST_SIZES = 100000 };
+
+#define MOST_BYTES ((size_t)1 << 40)
+
+/* The long names are nccl-tests' too. */
+static const struct option flags[] = {{"minbytes", required_argument, NULL, 'b'},
+                                      {"maxbytes", required_argument, NULL, 'e'},
+                                      {"stepbytes", required_argument, NULL, 'i'},
+                                      {"stepfactor", required_argument, NULL, 'f'},
+                                      {"iters", required_argument, NULL, 'n'},
+                                      {"warmup_iters", required_argument, NULL, 'w'},
+                                      {"datatype", required_argument, NULL, 'd'},
+                                      {"op", required_argument, NULL, 'o'},
+                                      {"root", required_argument, NULL, 'r'},
+                                      {"check", required_argument, NULL, 'c'},
+                                      {"ngpus", required_argument, NULL, 'g'},
+                                      {"output_file", required_argument, NULL, 'J'},
+                                      {"ranks", required_argument, NULL, FLAG_RANKS},
+                                      {"nodes", required_argument, NULL, FLAG_NODES},
+                                      {"alloc", required_argument, NULL, FLAG_ALLOC},
+                                      {"json", no_argument, NULL, FLAG_JSON},
+                                      {"help", no_argument, NULL, 'h'},
+                                      {0}};
+
+/* In the order of their values, and then "all". */
+static const char *const type_names[] = {"int8|char|i8",
+                                         "uint8|u8",
+                                         "int32|int|i32",
+                                         "uint32|u32",
+                                         "int64|i64",
+                                         "uint64|u64",
+                                         "float16|half|fp16|f16",
+                                         "float32|float|fp32|f32",
+                                         "float64|double|fp64|f64",
+                                         "bfloat16|bf16",
+                                         "float8_e4m3|f8e4m3|fp8_e4m3|e4m3",
+                                         "float8_e5m2|f8e5m2|fp8_e5m2|e5m2",
+                                         "all",
+                                         NULL};
+static const char *const op_names[] = {"sum",      "prod|product", "max",      "min", "avg|average|mean",
+                                       "band|and", "bor|or",       "bxor|xor", "all", NULL};
+
+void print_usage(void) {
+    printf("Usage: weft-bench COLLECTIVE [FLAGS]\n\nCollectives:");
+    for (const struct benchmark *each = benchmarks; each->name; each++)
+        printf("%s%s", (each - benchmarks) % 6 ? " " : "\n  ", each->name);
+    puts("\n\nFlags:\n"
+         "  -b, --minbytes SIZE   the first size, such as 8 or 4M (8)\n"
+         "  -e, --maxbytes SIZE   the last size (32M, or the first if that is larger)\n"
+         "  -f, --stepfactor N    multiply the size by this (2)\n"
+         "  -i, --stepbytes SIZE  or else add this\n"
+         "  -n, --iters N         timed calls at each size (from 2000 for small sizes down to 10)\n"
+         "  -w, --warmup_iters N  calls before those (a tenth as many)\n"
+         "  -d, --datatype TYPE   float32, bfloat16, int8, ..., or all (float32)\n"
+         "  -o, --op OP           sum, prod, max, min, avg, band, bor, bxor or all (sum)\n"
+         "  -r, --root RANK       (0)\n"
+         "  -c, --check N         checked calls at each size (1)\n"
+         "  --alloc KIND          buffers from malloc, or from the library (malloc)\n"
+         "  --json                print JSON in place of the table\n"
+         "  -J, --output_file F   write JSON to a file as well\n"
+         "  --ranks N             start N ranks on this machine (2, unless WEFT_WORLD_SIZE is set)\n"
+         "  --nodes M             treat them as M nodes, which talk through the network plugin");
+}
+
+static weft_status_t parse_set(const char *flag, const char *text, const char *const *names, int count,
+                               unsigned *set) {
+    int index = 0;
+    weft_status_t status = weft_parse_choice(flag, text, names, &index);
+    *set = index == count ? (1U << count) - 1 : 1U << index;
+    return status;
+}
+
+static weft_status_t parse_flag(int flag, const char *text, char **argv, struct options *options) {
+    int choice = 0;
+    weft_status_t status = WEFT_OK;
+    switch (flag) {
+    case 'b': return weft_parse_size("-b", text, 0, MOST_BYTES, &options->least_bytes);
+    case 'e': return weft_parse_size("-e", text, 0, MOST_BYTES, &options->most_bytes);
+    case 'i': return weft_parse_size("-i", text, 1, MOST_BYTES, &options->step_bytes);
+    case 'f': return weft_parse_int("-f", text, 1, 1 << 20, &options->factor);
+    case 'n': return weft_parse_int("-n", text, 1, INT_MAX, &options->iterations);
+    case 'w': return weft_parse_int("-w", text, 0, INT_MAX, &options->warmups);
+    case 'd': return parse_set("-d", text, type_names, WEFT_TYPES, &options->types);
+    case 'o': return parse_set("-o", text, op_names, WEFT_OPS, &options->ops);
+    case 'r': return weft_parse_int("-r", text, 0, WEFT_MAX_RANKS - 1, &options->root);
+    case 'c': return weft_parse_int("-c", text, 0, INT_MAX, &options->checks);
+    case 'g':
+        return weft_fail(
+            WEFT_INVALID_ARGUMENT,
+            "-g needs GPU communicators, which this version lacks; --ranks sets the number of ranks");
+    case 'J': options->json_path = text; break;
+    case 'h': options->help = true; break;
+    case FLAG_JSON: options->json = true; break;
+    case FLAG_RANKS: return weft_parse_int("--ranks", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nranks);
+    case FLAG_NODES: return weft_parse_int("--nodes", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
+    case FLAG_ALLOC:
+        status =
+            weft_parse_choice("--alloc", text, (const char *const[]){"malloc", "library", NULL}, &choice);
+        options->library_memory = choice;
+        break;
+    default: return weft_refuse_flag(flag, argv);
+    }
+    return status;
+}
+
+/* all_reduce, AllReduce, all-reduce, or nccl-tests' all_reduce_perf. */
+static weft_status_t find_benchmark(const char *typed, struct options *options) {
+    char letters[32];
+    size_t length = 0;
+    for (const char *c = typed; *c && length < sizeof letters; c++)
+        if (!strchr("_- ", *c)) letters[length++] = *c;
+    if (length > 4 && memcmp(letters + length - 4, "perf", 4) == 0) length -= 4;
+    for (options->benchmark = benchmarks; options->benchmark->name; options->benchmark++)
+        if (weft_text_is((struct weft_text){letters, length}, options->benchmark->spellings)) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a collective; --help lists them", typed);
+}
+
+static weft_status_t settle_sizes(struct options *options) {
+    size_t usual_least = 8, usual_most = (size_t)32 << 20;
+    if (options->least_bytes == SIZE_MAX)
+        options->least_bytes = options->most_bytes < usual_least ? options->most_bytes : usual_least;
+    if (options->most_bytes == SIZE_MAX)
+        options->most_bytes = options->least_bytes > usual_most ? options->least_bytes : usual_most;
+    if (options->least_bytes > options->most_bytes)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "-b is %zu bytes, which is more than -e, %zu",
+                         options->least_bytes, options->most_bytes);
+    /* As in nccl-tests: a factor wins, and a factor of 1 means steps. */
+    if (options->factor > 1) options->step_bytes = 0;
+    if (options->factor == 1 && options->step_bytes == 0) options->step_bytes = (size_t)1 << 20;
+    if (options->factor == 0) options->factor = 2;
+    if (options->step_bytes &&
+        (options->most_bytes - options->least_bytes) / options->step_bytes >= MOST_SIZES)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "-i gives more than %d sizes", MOST_SIZES);
+    if (options->benchmark->moves_nothing) options->least_bytes = options->most_bytes = 0;
+    return WEFT_OK;
+}
+
+weft_status_t parse_options(int argc, char **argv, struct options *options) {
+    *options = (struct options){.least_bytes = SIZE_MAX,
+                                .most_bytes = SIZE_MAX,
+                                .iterations = -1,
+                                .warmups = -1,
+                                .checks = 1,
+                                .types = 1U << WEFT_FLOAT32,
+                                .ops = 1U << WEFT_SUM};
+    weft_status_t status = WEFT_OK;
+    for (int flag; status == WEFT_OK &&
+                   (flag = getopt_long(argc, argv, ":b:e:i:f:n:w:d:o:r:c:g:J:h", flags, NULL)) != -1;)
+        status = parse_flag(flag, optarg, argv, options);
+    if (status != WEFT_OK || options->help) return status;
+    if (argc - optind != 1)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "name one collective, such as all_reduce; see --help");
+    status = find_benchmark(argv[optind], options);
+    if (status != WEFT_OK) return status;
+    if (!options->benchmark->reduces) options->ops = 1U << WEFT_SUM;
+    if (options->ops % (1U << WEFT_BAND) == 0 && options->types % (1U << WEFT_FLOAT16) == 0)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "bitwise operators take integer types; choose one with -d");
+    return settle_sizes(options);
+}

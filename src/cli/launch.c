@@ -1,0 +1,160 @@
+#include "cli/launch.h"
+
+#include "base/process.h"
+#include "base/text.h"
+#include "base/wait.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* After a failure, the other ranks get this long to report theirs, and as long again to heed SIGTERM. */
+static const int64_t grace = 2 * WEFT_SECOND;
+
+struct job {
+    const struct weft_launch *launch;
+    pid_t pids[WEFT_MOST_LOCAL_RANKS]; /* 0 once reaped */
+    int running, exit_status;
+    int next_signal;
+    int64_t next_signal_at;
+};
+
+int weft_complain(const char *tool, int exit_status) {
+    char line[4 * WEFT_MESSAGE_BYTES];
+    weft_text_escape((struct weft_text){weft_error_text(), strlen(weft_error_text())}, line, sizeof line);
+    fprintf(stderr, "%s: %s\n", tool, line);
+    return exit_status;
+}
+
+weft_status_t weft_refuse_flag(int answer, char **argv) {
+    const char *last = argv[optind - 1];
+    if (answer == ':') return weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", last);
+    if (optopt > ' ' && optopt <= '~' && strncmp(last, "--", 2) != 0)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "-%c is not a flag; see --help", optopt);
+    return weft_fail(WEFT_INVALID_ARGUMENT, "%s is not a flag; see --help", last);
+}
+
+static void set_number(const char *name, const char *prefix, int number) {
+    char value[32];
+    snprintf(value, sizeof value, "%s%d", prefix, number);
+    setenv(name, value, 1);
+}
+
+/* A bound socket that does not listen keeps the port from others, yet lets rank 0 take it. */
+static int reserve_root(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = weft_fd_adopt(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0) {
+        weft_fd_close(fd);
+        return -1;
+    }
+    set_number("WEFT_ROOT", "127.0.0.1:", ntohs(address.sin_port));
+    return fd;
+}
+
+static void bind_to_cpu(int rank, int nranks) {
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0 || CPU_COUNT(&cpus) < nranks) return;
+    for (int cpu = 0, place = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus) && place++ != rank) CPU_CLR(cpu, &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
+static _Noreturn void become_rank(const struct weft_launch *launch, int rank, pid_t launcher,
+                                  const sigset_t *mask) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != launcher) _exit(EXIT_FAILURE);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    set_number("WEFT_RANK", "", rank);
+    set_number("WEFT_WORLD_SIZE", "", launch->nranks);
+    if (launch->nnodes > 0) set_number("WEFT_HOSTID", "node", rank * launch->nnodes / launch->nranks);
+    if (launch->bind) bind_to_cpu(rank, launch->nranks);
+    if (rank > 0) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    exit(launch->run(launch->argument));
+}
+
+static void signal_ranks(const struct job *job, int signal) {
+    for (int rank = 0; rank < job->launch->nranks; rank++)
+        if (job->pids[rank] > 0) kill(job->pids[rank], signal);
+}
+
+static void begin_ending(struct job *job, int exit_status) {
+    if (job->exit_status != 0) return;
+    job->exit_status = exit_status;
+    job->next_signal_at = weft_now() + grace;
+}
+
+static void reap(struct job *job) {
+    for (int rank = 0, status; rank < job->launch->nranks; rank++) {
+        if (job->pids[rank] <= 0 || waitpid(job->pids[rank], &status, WNOHANG) <= 0) continue;
+        job->pids[rank] = 0;
+        job->running--;
+        if (status == 0 || job->exit_status != 0) continue;
+        if (WIFSIGNALED(status))
+            fprintf(stderr, "%s: rank %d died of signal %d (%s)\n", job->launch->tool, rank, WTERMSIG(status),
+                    strsignal(WTERMSIG(status)));
+        else
+            fprintf(stderr, "%s: rank %d exited with status %d\n", job->launch->tool, rank,
+                    WEXITSTATUS(status));
+        begin_ending(job, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    }
+}
+
+static void watch(struct job *job, const sigset_t *signals) {
+    for (reap(job); job->running > 0; reap(job)) {
+        int64_t left = job->next_signal_at - weft_now();
+        struct timespec timeout = weft_timespec(left > 0 ? left : 0);
+        int signal = sigtimedwait(signals, NULL, job->exit_status ? &timeout : NULL);
+        if (signal > 0 && signal != SIGCHLD) {
+            signal_ranks(job, signal);
+            begin_ending(job, 128 + signal);
+        } else if (job->exit_status && left <= 0) {
+            signal_ranks(job, job->next_signal);
+            job->next_signal = SIGKILL;
+            job->next_signal_at = weft_now() + grace;
+        }
+    }
+}
+
+int weft_launch(const struct weft_launch *launch) {
+    if (launch->nnodes > launch->nranks) {
+        weft_set_error("%d nodes are more than the %d ranks", launch->nnodes, launch->nranks);
+        return weft_complain(launch->tool, WEFT_EXIT_USAGE);
+    }
+    int root = reserve_root();
+    if (root < 0) {
+        weft_set_system_error("cannot get a port on the loopback interface");
+        return weft_complain(launch->tool, EXIT_FAILURE);
+    }
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    for (const int *each = (const int[]){SIGCHLD, SIGINT, SIGTERM, SIGHUP, 0}; *each; each++) {
+        struct sigaction action;
+        if (*each == SIGCHLD) signal(SIGCHLD, SIG_DFL);
+        if (sigaction(*each, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, *each); /* as under nohup */
+    }
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    fflush(NULL);
+
+    struct job job = {.launch = launch, .next_signal = SIGTERM};
+    for (pid_t launcher = getpid(); job.running < launch->nranks; job.running++) {
+        pid_t pid = job.pids[job.running] = fork();
+        if (pid == 0) become_rank(launch, job.running, launcher, &before);
+        if (pid > 0) continue;
+        weft_set_system_error("cannot start rank %d", job.running);
+        begin_ending(&job, weft_complain(launch->tool, EXIT_FAILURE));
+        break;
+    }
+    watch(&job, &signals);
+    weft_fd_close(root);
+    return job.exit_status;
+}

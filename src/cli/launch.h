@@ -1,0 +1,31 @@
+/* Starting a job's ranks on this machine. */
+#ifndef WEFT_CLI_LAUNCH_H
+#define WEFT_CLI_LAUNCH_H
+
+#include "base/status.h"
+
+#include <stdbool.h>
+
+enum { WEFT_MOST_LOCAL_RANKS = 1024, WEFT_EXIT_USAGE = 2 };
+
+struct weft_launch {
+    const char *tool; /* for messages */
+    int nranks;
+    int nnodes; /* simulated; 0 leaves WEFT_HOSTID alone */
+    bool bind;  /* each rank to a CPU of its own, if there are enough */
+
+    /* Runs in each new process, and returns its exit status. */
+    int (*run)(void *argument);
+    void *argument;
+};
+
+/* Waits for all ranks, and ends the rest soon after one fails. Returns the first failure's exit status. */
+int weft_launch(const struct weft_launch *launch);
+
+/* Prints "tool: " and this thread's message on standard error, and returns `exit_status`. */
+int weft_complain(const char *tool, int exit_status);
+
+/* Sets the message for getopt's '?' or ':'. */
+weft_status_t weft_refuse_flag(int answer, char **argv);
+
+#endif

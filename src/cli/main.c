@@ -1,0 +1,96 @@
+/* The weft command. */
+#include "base/parse.h"
+#include "cli/launch.h"
+#include "kernels/cpu/kernels.h"
+#include "plan/plan.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+static int print_usage(void) {
+    puts("Usage: weft run -n RANKS [--nodes NODES] [--bind] PROGRAM [ARGUMENTS...]\n"
+         "       weft env\n"
+         "       weft --version\n"
+         "\n"
+         "run  starts ranks on this machine, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE set.\n"
+         "       -n, --ranks RANKS  how many, up to 1024\n"
+         "       --nodes NODES      treat them as that many nodes, which talk through the network plugin\n"
+         "       --bind             give each rank a CPU of its own, if there are enough\n"
+         "env  lists the settings with their values, and checks them.");
+    return EXIT_SUCCESS;
+}
+
+static int execute(void *argument) {
+    char **command = argument;
+    execvp(*command, command);
+    int exit_status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    weft_set_system_error("cannot run %s", *command);
+    return weft_complain("weft run", exit_status);
+}
+
+static int run(int argc, char **argv) {
+    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
+                                          {"nodes", required_argument, NULL, 'N'},
+                                          {"bind", no_argument, NULL, 'B'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    struct weft_launch launch = {.tool = "weft run", .run = execute};
+    weft_status_t status = WEFT_OK;
+    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, "+:n:h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'n': status = weft_parse_int("-n", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nranks); break;
+        case 'N': status = weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nnodes); break;
+        case 'B': launch.bind = true; break;
+        case 'h': return print_usage();
+        default: status = weft_refuse_flag(flag, argv);
+        }
+    }
+    if (status == WEFT_OK && launch.nranks == 0)
+        status = weft_fail(WEFT_INVALID_ARGUMENT, "say how many ranks with -n");
+    if (status == WEFT_OK && optind == argc)
+        status = weft_fail(WEFT_INVALID_ARGUMENT, "name a program to run");
+    if (status != WEFT_OK) return weft_complain(launch.tool, WEFT_EXIT_USAGE);
+    launch.argument = argv + optind;
+    return weft_launch(&launch);
+}
+
+static int list_settings(void) {
+    struct weft_setting_info info;
+    for (size_t i = 0; weft_setting_describe(i, &info); i++) {
+        printf("%s=%s", info.name, info.value);
+        if (!info.source) printf("  (%s)", *info.fallback ? "default" : "unset");
+        if (info.source && info.source != info.name) printf("  (from %s)", info.source);
+        printf("\n    %s.%s\n", info.help, info.shared ? " The same on all ranks." : "");
+    }
+    struct weft_settings settings;
+    const struct weft_kernels *kernels;
+    fflush(stdout);
+    if (weft_settings_read(&settings) == WEFT_OK && weft_planner_check_settings(&settings) == WEFT_OK &&
+        weft_kernels_select(settings.simd, &kernels) == WEFT_OK)
+        return EXIT_SUCCESS;
+    return weft_complain("weft env", EXIT_FAILURE);
+}
+
+int main(int argc, char **argv) {
+    struct weft_text command = weft_text_trim(argv[1]), next = weft_text_trim(argc > 2 ? argv[2] : NULL);
+    if (weft_text_is(command, "run")) return run(argc - 1, argv + 1);
+    if (weft_text_is(command, "help|--help|-h") || weft_text_is(next, "--help|-h")) return print_usage();
+    if (weft_text_is(command, "env") && argc == 2) return list_settings();
+    if (weft_text_is(command, "version|--version")) {
+        printf("weft %d.%d.%d\n", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR, WEFT_VERSION_PATCH);
+        return EXIT_SUCCESS;
+    }
+    if (argc < 2)
+        weft_set_error("name a command, run or env; see --help");
+    else if (weft_text_is(command, "env"))
+        weft_set_error("env takes no arguments");
+    else
+        weft_set_error("\"%s\" is not a command; use run or env", argv[1]);
+    return weft_complain("weft", WEFT_EXIT_USAGE);
+}
