@@ -1,7 +1,3 @@
-if(NOT TARGET weft)
-    return()
-endif()
-
 # It lies in lib/weft, off the loader's path, so that installing Weft never shadows the real NCCL.
 add_library(weft_nccl SHARED comm.c device.c errors.c group.c transfers.c)
 target_compile_options(weft_nccl PRIVATE -fno-plt)

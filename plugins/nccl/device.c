@@ -6,14 +6,15 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 
 enum { CUDA_SUCCESS = 0, CUDA_ERROR_STUB_LIBRARY = 34, CUDA_ERROR_NO_DEVICE = 100 };
 
 static bool host_is_requested(void) {
     const char *value = getenv("WEFT_DEVICE");
     char word[8];
-    return value && sscanf(value, "%7s", word) == 1 && strcasecmp(word, "host") == 0;
+    return value && sscanf(value + strspn(value, " \t'\""), "%7[a-zA-Z]", word) == 1 &&
+           (strcasecmp(word, "host") == 0 || strcasecmp(word, "cpu") == 0);
 }
 
 /* Only the driver knows what CUDA_VISIBLE_DEVICES and a container leave visible. Returns its result. */

@@ -1,0 +1,156 @@
+/* Every collective against the oracle, over algorithms, sizes, layouts and kinds of memory. */
+#include "api/trial.h"
+#include "support/job.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const algorithms[] = {"ring",     "tree",    "direct",  "one_shot",
+                                         "two_shot", "halving", "doubling"};
+
+static void check_sizes(weft_comm_t comm, size_t most, uint64_t seed) {
+    static const size_t sizes[] = {0,      1,          7, 112, 113, 1000, 9001, 32 * KIB, 32 * KIB + 8,
+                                   150001, MIB + 12345};
+    for (size_t i = 0; i < LENGTH(sizes) && sizes[i] <= most; i++)
+        check_collectives(comm, sizes[i], derive(seed, i));
+}
+
+static void all_sizes(struct rank *self) {
+    for (int i = 0; i < repeats(2); i++)
+        check_sizes(self->comm, self->nranks > 5 ? 200 * KIB : 2 * MIB, (uint64_t)i);
+}
+
+static void expect_algorithm(const struct rank *self, const char *wanted) {
+    const char *name;
+    check_call(self->comm, plain_call(strcmp(wanted, "direct") == 0 ? ALL_TO_ALL : ALL_REDUCE, 100, 0));
+    EXPECT_OK(weft_comm_last_algorithm(self->comm, &name));
+    if (strcmp(name, wanted) != 0) FAIL("%s ran, not %s", name, wanted);
+}
+
+/* Tiny slices on several lanes make long pipelines out of little data. */
+static void all_algorithms(struct rank *self) {
+    for (size_t i = 0; i < 2 * LENGTH(algorithms); i++) {
+        char settings[128];
+        bool tiny = i % 2;
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s%s", algorithms[i / 2],
+                 tiny ? " WEFT_SLICE_BYTES=256 WEFT_LANES=3" : "");
+        rejoin(self, settings);
+        expect_algorithm(self, algorithms[i / 2]);
+        for (int round = 0; round < repeats(1); round++)
+            check_sizes(self->comm, tiny ? 2 * KIB : 200 * KIB, derive(i, (uint64_t)round));
+    }
+}
+
+static void all_types_and_operators(struct rank *self) {
+    for (int type = 0; type < TYPES; type++)
+        for (int op = 0; op < OPS + 2; op++)
+            for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER; collective++) {
+                struct call call = {collective,
+                                    type,
+                                    op < OPS ? op : WEFT_SUM,
+                                    op < OPS ? PREMUL_NONE : op - OPS + 1,
+                                    .count = 301,
+                                    .root = 1,
+                                    .seed = derive((uint64_t)type, (uint64_t)op)};
+                if (op_suits(call.op, call.type)) check_call(self->comm, call);
+            }
+}
+
+static void library_memory(struct rank *self) {
+    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+        char settings[128];
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s", algorithms[i]);
+        rejoin(self, settings);
+        for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
+            struct call call = random_call(collective, 300 * KIB, self->nranks, i);
+            call.shared_input = i % 2 ? ALL_RANKS : EVEN_RANKS;
+            call.shared_output = i % 3 ? ALL_RANKS : ODD_RANKS;
+            check_call(self->comm, call);
+        }
+    }
+}
+
+/* More allocations than a rank keeps mapped, and more shapes than it keeps recipes for. */
+static void caches_turn_over(struct rank *self) {
+    for (size_t i = 0; i < 300; i++) {
+        struct call call = plain_call(ALL_TO_ALL, 8 * KIB + i % 200, i);
+        call.shared_input = ALL_RANKS;
+        check_call(self->comm, call);
+    }
+}
+
+static void outputs_larger_than_the_cache(struct rank *self) {
+    for (enum collective collective = ALL_REDUCE; collective <= ALL_TO_ALL; collective += ALL_TO_ALL) {
+        struct call call = plain_call(collective, 5 * MIB + 3, 1);
+        call.misaligned = ODD_RANKS;
+        check_call(self->comm, call);
+    }
+}
+
+/* A root runs ahead until the channels are full, and a late rank finds the others asleep. */
+static void ranks_out_of_step(struct rank *self) {
+    uint64_t state = (uint64_t)self->rank;
+    for (int i = 0; i < repeats(600); i++) {
+        if (draw_below(&state, 50) == 0) sleep_us(draw_below(&state, 4000));
+        struct call call =
+            plain_call(i / 100 % 2 ? REDUCE : BROADCAST, (size_t[]){1, 200, 9000}[i / 200 % 3], (uint64_t)i);
+        check_call(self->comm, call);
+    }
+}
+
+static void barrier_waits_for_all(struct rank *self) {
+    for (int late = 0; late < self->nranks; late++) {
+        weft_request_t request = NULL;
+        int done = 0;
+        if (self->rank != late) {
+            EXPECT_OK(weft_group_start());
+            EXPECT_OK(weft_barrier(self->comm, NULL));
+            EXPECT_OK(weft_group_end_async(&request));
+            sleep_us(20000);
+            EXPECT_OK(weft_test(request, &done));
+        }
+        EXPECT(!done);
+        meet(self);
+        EXPECT_OK(request ? weft_wait(request) : weft_barrier(self->comm, NULL));
+    }
+}
+
+int main(int argc, char **argv) {
+    static const struct job jobs[] = {
+        JOB(all_sizes, "a"),
+        JOB(all_sizes, "aa"),
+        JOB(all_sizes, "aaa", .threads = true),
+        JOB(all_sizes, "aaaaaaaa"),
+        JOB(all_sizes, "ab"),
+        JOB(all_sizes, "abab"),
+        JOB(all_sizes, "aabbc", .threads = true),
+        JOB(all_sizes, "abc", .unruly = true),
+        JOB(all_sizes, "aaa", .settings = "WEFT_SINGLE_COPY=on"),
+        JOB(all_sizes, "aa", .settings = "WEFT_SINGLE_COPY=off WEFT_SLICE_BYTES=1M"),
+        JOB(all_sizes, "aaa", .settings = "WEFT_ACCUMULATE=wide WEFT_LANES=8"),
+        JOB(all_sizes, "ab", .settings = "FI_PROVIDER=tcp,ofi_rxm"),
+        JOB(all_sizes, "ab", .settings = "FI_PROVIDER=udp,ofi_rxd", .long_only = true),
+        JOB(all_sizes, "aaaabbbbccccdddd", .long_only = true),
+        JOB(all_algorithms, "aa"),
+        JOB(all_algorithms, "aaa", .settings = "WEFT_SINGLE_COPY=on"),
+        JOB(all_algorithms, "aaaa", .threads = true),
+        JOB(all_algorithms, "aaaaaaa"),
+        JOB(all_algorithms, "aabbb"),
+        JOB(all_algorithms, "abc", .unruly = true),
+        JOB(all_algorithms, "aaaaaaaaaaaaa", .long_only = true),
+        JOB(all_types_and_operators, "aaa"),
+        JOB(all_types_and_operators, "aaaaa", .settings = "WEFT_ALGO=ring"),
+        JOB(all_types_and_operators, "aaaa", .settings = "WEFT_ALGO=tree WEFT_SIMD=scalar"),
+        JOB(library_memory, "aaa"),
+        JOB(library_memory, "aab", .threads = true),
+        JOB(caches_turn_over, "aa"),
+        JOB(outputs_larger_than_the_cache, "aa"),
+        JOB(outputs_larger_than_the_cache, "ab"),
+        JOB(ranks_out_of_step, "aaa", .threads = true),
+        JOB(ranks_out_of_step, "aab"),
+        JOB(ranks_out_of_step, "ab", .unruly = true),
+        JOB(barrier_waits_for_all, "aab"),
+        JOB(barrier_waits_for_all, "aaaaa", .settings = "WEFT_ALGO=tree"),
+    };
+    return run_jobs(jobs, LENGTH(jobs), argc, argv);
+}

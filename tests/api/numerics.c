@@ -1,0 +1,134 @@
+/* The promises of docs/numerics.md, on values whose sums round. */
+#include "api/trial.h"
+#include "support/job.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const algorithms[] = {"ring", "tree", "one_shot", "two_shot", "halving", "doubling"};
+
+static void rejoin_with(struct rank *self, const char *algorithm, const char *more) {
+    char settings[128];
+    snprintf(settings, sizeof settings, "WEFT_ALGO=%s%s", algorithm, more);
+    rejoin(self, settings);
+}
+
+static uint64_t rounding_value(const struct call *call, int rank, uint64_t seed) {
+    (void)rank;
+    return encode(call->type, ldexp(draw_below(&seed, 2000001) / 1e6 - 1, draw_below(&seed, 6)));
+}
+
+static uint64_t extreme_value(const struct call *call, int rank, uint64_t seed) {
+    (void)rank;
+    static const double values[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 0.0, -0.0, 0.0, -0.0, 1};
+    return encode(call->type, values[draw_below(&seed, LENGTH(values))]);
+}
+
+static uint64_t huge_value(const struct call *call, int rank, uint64_t seed) {
+    (void)rank, (void)seed;
+    return encode(call->type, largest_finite(call->type));
+}
+
+static void deterministic_bits_depend_on_nothing_else(struct rank *self) {
+    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+        rejoin_with(self, algorithms[i],
+                    i % 2 ? " WEFT_DETERMINISTIC=1 WEFT_SLICE_BYTES=4K" : " WEFT_DETERMINISTIC=1");
+        for (int type = WEFT_FLOAT16; type < TYPES; type++)
+            for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER; collective++)
+                for (size_t count = 5; count < 30000; count *= 60)
+                    check_call(self->comm, (struct call){collective, type, count % 2 ? WEFT_AVG : WEFT_SUM,
+                                                         .count = count, .value = rounding_value});
+    }
+}
+
+static void special_values_in_any_order(struct rank *self) {
+    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+        rejoin_with(self, algorithms[i], "");
+        for (int type = WEFT_FLOAT16; type < TYPES; type++)
+            for (int op = WEFT_MAX; op <= WEFT_MIN; op++)
+                check_call(self->comm, (struct call){ALL_REDUCE, type, op, .count = 211, .seed = i,
+                                                     .value = extreme_value});
+    }
+}
+
+/* The output of one all-reduce, to be freed with the trial. */
+static void reduce(struct rank *self, struct trial *trial, struct call call) {
+    trial_prepare(trial, self->comm, call, NULL);
+    EXPECT_OK(trial_issue(trial));
+}
+
+static void averages_do_not_overflow(struct rank *self) {
+    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+        rejoin_with(self, algorithms[i], "");
+        for (int type = WEFT_FLOAT16; type < TYPES; type++) {
+            struct trial trial;
+            reduce(self, &trial, (struct call){ALL_REDUCE, type, WEFT_AVG, .count = 40, .value = huge_value});
+            for (size_t at = 0; at < 40; at++) {
+                double share = decode(type, load_element(type, trial.output.data, at)) / largest_finite(type);
+                EXPECT(share <= 1 && share > 0.98);
+            }
+            trial_discard(&trial);
+        }
+    }
+}
+
+static void ranks_and_runs_agree_within_the_bound(struct rank *self) {
+    enum { COUNT = 128 };
+    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+        uint16_t first[COUNT];
+        for (int run = 0; run < 2; run++) {
+            struct trial trial;
+            rejoin_with(self, algorithms[i], "");
+            reduce(
+                self, &trial,
+                (struct call){ALL_REDUCE, WEFT_BFLOAT16, WEFT_SUM, .count = COUNT, .value = rounding_value});
+            if (run == 0) memcpy(first, trial.output.data, sizeof first);
+            share(self, 0, first, sizeof first);
+            EXPECT(memcmp(first, trial.output.data, sizeof first) == 0);
+
+            double magnitudes[COUNT];
+            for (size_t at = 0; at < COUNT; at++)
+                magnitudes[at] =
+                    fabs(decode(WEFT_BFLOAT16, load_element(WEFT_BFLOAT16, trial.input.data, at)));
+            EXPECT_OK(
+                weft_all_reduce(magnitudes, magnitudes, COUNT, WEFT_FLOAT64, WEFT_SUM, self->comm, NULL));
+            for (size_t at = 0; at < COUNT; at++) {
+                double wanted = decode(WEFT_BFLOAT16, load_element(WEFT_BFLOAT16, trial.output.expected, at));
+                EXPECT(fabs(decode(WEFT_BFLOAT16, first[at]) - wanted) <=
+                       self->nranks * 0x1p-8 * magnitudes[at]);
+            }
+            trial_discard(&trial);
+        }
+    }
+}
+
+/* 256 + 1 is 256 in bfloat16, so a ring that rounds at each hop loses ones. */
+static uint64_t one_large_value(const struct call *call, int rank, uint64_t seed) {
+    (void)seed;
+    return encode(call->type, rank == 0 ? 256 : 1);
+}
+
+static void wide_partials_round_once(struct rank *self) {
+    struct call call = {ALL_REDUCE, WEFT_BFLOAT16, WEFT_SUM, .count = 500, .value = one_large_value};
+    struct trial trial;
+    rejoin_with(self, "ring", "");
+    reduce(self, &trial, call);
+    EXPECT(memcmp(trial.output.data, trial.output.expected, 2 * call.count) != 0);
+    trial_discard(&trial);
+    rejoin_with(self, "ring", " WEFT_ACCUMULATE=wide");
+    check_call(self->comm, call);
+}
+
+int main(int argc, char **argv) {
+    static const struct job jobs[] = {
+        JOB(deterministic_bits_depend_on_nothing_else, "aaaa"),
+        JOB(deterministic_bits_depend_on_nothing_else, "ababaab"),
+        JOB(special_values_in_any_order, "aaaaa"),
+        JOB(averages_do_not_overflow, "aaaaa"),
+        JOB(ranks_and_runs_agree_within_the_bound, "aaaaaa"),
+        JOB(wide_partials_round_once, "aaaaa"),
+    };
+    return run_jobs(jobs, LENGTH(jobs), argc, argv);
+}

@@ -1,0 +1,1 @@
+weft_add_test(settings SOURCES settings.c USES weft_base)

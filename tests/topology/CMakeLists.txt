@@ -1,0 +1,1 @@
+weft_add_test(topology SOURCES cluster.c USES weft_topology)

@@ -1,0 +1,149 @@
+/* A network that is as bad as the plugin ABI allows: the ofi plugin behind delays, reordering and refusals.
+ * Like an RDMA device, it writes only from registered memory, and reads a source long after the call. */
+#include "support/rank.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/transport.h>
+
+enum { MOST_HELD = 12 };
+
+struct held {
+    bool is_write;
+    weft_write_t write; /* a message's peer, length and context too */
+    char message[WEFT_TRANSPORT_MESSAGE_BYTES];
+};
+
+struct region {
+    weft_region_t inner;
+    const char *start;
+    size_t bytes;
+    struct region *next;
+};
+
+struct weft_endpoint {
+    const weft_transport_t *ofi;
+    weft_endpoint_t *inner;
+    char *error;
+    uint64_t random;
+    long writes_left; /* before every write fails, if UNRULY_WRITES is set */
+    struct region *regions;
+    int nheld;
+    struct held held[MOST_HELD];
+};
+
+static weft_transport_result_t fail(char *error, const char *cause) {
+    snprintf(error, WEFT_TRANSPORT_TEXT_BYTES, "%s", cause);
+    return WEFT_TRANSPORT_FAILED;
+}
+
+static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *options, weft_endpoint_t **opened,
+                                             weft_endpoint_info_t *info) {
+    void *library = dlopen(OFI_PLUGIN, RTLD_NOW);
+    if (!library) return fail(options->error, dlerror());
+    const char *writes = getenv("UNRULY_WRITES");
+    weft_endpoint_t made = {dlsym(library, "weft_transport_plugin"), .error = options->error,
+                            .writes_left = writes ? strtol(writes, NULL, 10) : -1};
+    weft_transport_result_t result = made.ofi->open(options, &made.inner, info);
+    if (result != WEFT_TRANSPORT_OK) return result;
+    info->writes_from_any_memory = 0;
+    *opened = malloc(sizeof made);
+    if (!*opened) return fail(options->error, "out of memory");
+    **opened = made;
+    return WEFT_TRANSPORT_OK;
+}
+
+static void close_endpoint(weft_endpoint_t *endpoint) {
+    endpoint->ofi->close(endpoint->inner);
+    for (struct region *region = endpoint->regions, *next; region; region = next) {
+        next = region->next;
+        free(region);
+    }
+    free(endpoint);
+}
+
+static weft_transport_result_t connect_peer(weft_endpoint_t *endpoint, const uint8_t *address,
+                                            uint64_t *peer) {
+    return endpoint->ofi->connect(endpoint->inner, address, peer);
+}
+
+static weft_transport_result_t register_memory(weft_endpoint_t *endpoint, void *start, size_t bytes,
+                                               weft_region_t *out) {
+    struct region *region = malloc(sizeof *region);
+    if (!region) return fail(endpoint->error, "out of memory");
+    *region = (struct region){.start = start, .bytes = bytes, .next = endpoint->regions};
+    endpoint->regions = region;
+    weft_transport_result_t result =
+        endpoint->ofi->register_memory(endpoint->inner, start, bytes, &region->inner);
+    *out = (weft_region_t){region, region->inner.address, region->inner.key};
+    return result;
+}
+
+static void deregister_memory(weft_endpoint_t *endpoint, const weft_region_t *out) {
+    struct region *region = out->handle;
+    endpoint->ofi->deregister_memory(endpoint->inner, &region->inner);
+    region->bytes = 0;
+}
+
+static struct held *hold(weft_endpoint_t *endpoint) {
+    return endpoint->nheld == MOST_HELD || draw_below(&endpoint->random, 5) == 0
+               ? NULL
+               : &endpoint->held[endpoint->nheld++];
+}
+
+static weft_transport_result_t write_memory(weft_endpoint_t *endpoint, const weft_write_t *write) {
+    const struct region *region = write->region ? write->region->handle : NULL;
+    const char *source = write->source;
+    if (!region || source < region->start || source + write->bytes > region->start + region->bytes)
+        return fail(endpoint->error, "the source is not registered");
+    if (endpoint->writes_left == 0) return fail(endpoint->error, "the cable is cut");
+    struct held *held = hold(endpoint);
+    if (!held) return WEFT_TRANSPORT_AGAIN;
+    endpoint->writes_left--;
+    *held = (struct held){true, .write = *write};
+    held->write.region = &region->inner;
+    return WEFT_TRANSPORT_OK;
+}
+
+static weft_transport_result_t send_message(weft_endpoint_t *endpoint, uint64_t peer, const void *message,
+                                            size_t bytes, void *context) {
+    struct held *held = hold(endpoint);
+    if (!held) return WEFT_TRANSPORT_AGAIN;
+    *held = (struct held){false, .write = {.peer = peer, .bytes = bytes, .context = context}};
+    memcpy(held->message, message, bytes);
+    return WEFT_TRANSPORT_OK;
+}
+
+static int poll_events(weft_endpoint_t *endpoint, weft_event_t *events, int capacity) {
+    if (endpoint->nheld > 0 && draw_below(&endpoint->random, 3) == 0) {
+        struct held *held = &endpoint->held[draw_below(&endpoint->random, (size_t)endpoint->nheld)];
+        weft_write_t write = held->write;
+        weft_transport_result_t result =
+            held->is_write
+                ? endpoint->ofi->write(endpoint->inner, &write)
+                : endpoint->ofi->send(endpoint->inner, write.peer, held->message, write.bytes, write.context);
+        if (result != WEFT_TRANSPORT_AGAIN) *held = endpoint->held[--endpoint->nheld];
+        *events = (weft_event_t){WEFT_EVENT_FAILED, .context = write.context};
+        if (result == WEFT_TRANSPORT_FAILED) return 1;
+    }
+    return endpoint->ofi->poll(endpoint->inner, events, 1 + draw_below(&endpoint->random, (size_t)capacity));
+}
+
+static int prepare_sleep(weft_endpoint_t *endpoint, struct pollfd *descriptors, int capacity) {
+    return endpoint->nheld > 0 ? WEFT_SLEEP_NOT_NOW
+                               : endpoint->ofi->prepare_sleep(endpoint->inner, descriptors, capacity);
+}
+
+const weft_transport_t weft_transport_plugin = {ABI,
+                                                sizeof(weft_transport_t),
+                                                open_endpoint,
+                                                close_endpoint,
+                                                connect_peer,
+                                                register_memory,
+                                                deregister_memory,
+                                                write_memory,
+                                                send_message,
+                                                poll_events,
+                                                prepare_sleep};
