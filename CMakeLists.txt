@@ -9,10 +9,10 @@ include(cmake/Conventions.cmake)
 
 foreach(part src/base src/topology src/control src/plan kernels/cpu src/channel src/executor src/api src/cli
         plugins/ofi plugins/nccl bench)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-        add_subdirectory(${part})
-    endif()
+    add_subdirectory(${part})
 endforeach()
+
+include(cmake/Install.cmake)
 
 if(WEFT_TESTS)
     enable_testing()

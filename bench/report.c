@@ -25,6 +25,7 @@ weft_status_t report_open(struct report *report, int nranks, int nnodes) {
     for (int i = 0; i < 2; i++) printf(" %10s %7s %7s %6s", "time", "algbw", "busbw", "#wrong");
     printf("  algorithm\n#%11s %11s %24s", "(B)", "(elements)", "");
     printf(" %10s %7s %7s %6s %10s %7s %7s\n", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)");
+    fflush(stdout);
     return WEFT_OK;
 }
 

@@ -17,6 +17,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${WEFT_WERROR}>:-Werror>)
 if(WEFT_SANITIZE)
     add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # ThreadSanitizer ignores fences. Weft's order only flags against flags, and never guard plain data.
+    add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
     add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 

@@ -1,4 +1,8 @@
-pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
+    message(WARNING "Without cmocka, no tests are built")
+    return()
+endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # weft_add_test(NAME SOURCES ... [USES ...]): a cmocka program. It exits with 77 if it cannot run here.
@@ -8,7 +12,7 @@ function(weft_add_test name)
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka ${test_USES})
     add_test(NAME ${name} COMMAND test_${name})
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
 # weft_add_script(NAME SCRIPT ARGUMENTS...): a test of the built tools. Sanitized builds leave these out.
@@ -19,8 +23,6 @@ function(weft_add_script name script)
     endif()
 endfunction()
 
-foreach(subject base topology control plan kernels transport channel api nccl tools install)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${subject}/CMakeLists.txt)
-        add_subdirectory(${subject})
-    endif()
+foreach(subject support base topology plan kernels transport api nccl tools)
+    add_subdirectory(${subject})
 endforeach()

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# What bench/run and tests/run share. Source it from the top of the checkout.
+
+# A package, and a command that succeeds if it is there already.
+declare -A probes=(
+    [gcc]="command -v cc"
+    [libc6-dev]="cc -E -include stdio.h -x c /dev/null"
+    [make]="command -v make"
+    [cmake]="command -v cmake"
+    [pkg-config]="command -v pkg-config"
+    [libhwloc-dev]="pkg-config --exists hwloc"
+    [libfabric-dev]="pkg-config --exists libfabric"
+    [libcmocka-dev]="pkg-config --exists cmocka"
+    [jq]="command -v jq"
+    [iproute2]="command -v ip"
+    [qemu-user]="command -v qemu-aarch64"
+    [gcc-aarch64-linux-gnu]="command -v aarch64-linux-gnu-gcc"
+    [libc6-dev-arm64-cross]="aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null"
+    [libsimde-dev]="test -d /usr/include/simde"
+    [clang-format]="command -v clang-format"
+    [clang-tidy]="command -v clang-tidy"
+    [shellcheck]="command -v shellcheck"
+    [git]="command -v git"
+)
+
+# require PACKAGE...: installs those that are missing, and what building needs.
+require() {
+    local package missing=() as_root=()
+    for package in gcc libc6-dev make cmake pkg-config libhwloc-dev libfabric-dev "$@"; do
+        ${probes[$package]} >/dev/null 2>&1 || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-true}" >/dev/null; then
+        echo "Please install these packages, or your system's equivalents: ${missing[*]}" >&2
+        return 1
+    fi
+    echo "Installing: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build PRESET [CMAKE_OPTION...]
+build() {
+    local preset=$1
+    shift
+    echo "Building the $preset preset"
+    cmake --preset "$preset" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF "$@" >/dev/null
+    cmake --build --preset "$preset" --parallel "$(nproc)" --target "${targets[@]:-all}" |
+        { grep -v 'Built target' || true; }
+}

@@ -1,0 +1,8 @@
+add_library(corrupt MODULE corrupt.c)
+target_include_directories(corrupt PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(corrupt PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(corrupt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
+
+foreach(script bench command install namespaces)
+    weft_add_script(${script} ${script} ${PROJECT_BINARY_DIR})
+endforeach()
