@@ -22,8 +22,8 @@ static uint64_t encode(weft_type_t type, unsigned value) {
         [WEFT_FLOAT16] = {10, 15},  [WEFT_FLOAT32] = {23, 127},  [WEFT_FLOAT64] = {52, 1023},
         [WEFT_BFLOAT16] = {7, 127}, [WEFT_FLOAT8_E4M3] = {3, 7}, [WEFT_FLOAT8_E5M2] = {2, 15}};
     if (weft_type_is_integer(type) || value == 0) return value;
-    return (uint64_t)(2 * (floats[type].bias + (value > 1)) + (value == 3))
-           << (floats[type].fraction_bits - 1);
+    return (uint64_t)(2 * (floats[type].bias + (value > 1)) + (value == 3)) << floats[type].fraction_bits >>
+           1;
 }
 
 /* In a reduction, three ranks give 1 or 2 and the rest change nothing, so even fp8 is never rounded. */

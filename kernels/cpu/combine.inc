@@ -45,16 +45,19 @@ INLINE SUM FN(load)(const void *array, size_t at, size_t lanes) {
 }
 
 INLINE void FN(store)(void *array, size_t at, size_t lanes, PACKED packed, bool stream) {
-    store_lanes((char *)array + at * sizeof(ELEMENT), lanes * sizeof(ELEMENT), &packed, sizeof packed, stream);
+    store_lanes((char *)array + at * sizeof(ELEMENT), lanes * sizeof(ELEMENT), &packed, sizeof packed,
+                stream);
 }
 
 /* Whether data of this form travels as accumulators that are wider than the elements. */
 INLINE bool FN(is_wide)(const struct weft_reduction *reduction, enum weft_form form) {
-    return sizeof(SUM) != sizeof(PACKED) && form == WEFT_PARTIAL && reduction->partial_bytes != sizeof(ELEMENT);
+    size_t accumulator_bytes = sizeof(SUM) / LANES;
+    return accumulator_bytes > sizeof(ELEMENT) && form == WEFT_PARTIAL &&
+           reduction->partial_bytes != sizeof(ELEMENT);
 }
 
-INLINE SUM FN(take)(weft_op_t op, const struct weft_reduction *reduction, const struct weft_operands *operands,
-                    int source, size_t at, size_t lanes) {
+INLINE SUM FN(take)(weft_op_t op, const struct weft_reduction *reduction,
+                    const struct weft_operands *operands, int source, size_t at, size_t lanes) {
     enum weft_form form = operands->forms[source];
     if (FN(is_wide)(reduction, form)) return (SUM)load_floats(operands->sources[source], at, lanes);
     SUM value = FN(load)(operands->sources[source], at, lanes);
@@ -108,15 +111,16 @@ INLINE void FN(combine_any)(weft_op_t op, const struct weft_reduction *shared_re
 /* The common case: two sources and at most two destinations, all of plain elements. */
 INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, size_t count) {
     const void *left = operands->sources[0], *right = operands->sources[1];
-    void *first = operands->destinations[0], *second = operands->ndestinations > 1 ? operands->destinations[1] : NULL;
+    void *first = operands->destinations[0],
+         *second = operands->ndestinations > 1 ? operands->destinations[1] : NULL;
     bool stream = operands->stream;
     size_t at = 0, lanes = stream ? bytes_to_boundary(first) / sizeof(ELEMENT) % LANES : 0;
-#define COMBINE_TWO(lanes, stream)                                                                           \
-    do {                                                                                                     \
-        PACKED packed = NARROW(FN(apply)(op, FN(load)(left, at, lanes), FN(load)(right, at, lanes)));        \
-        FN(store)(first, at, lanes, packed, stream);                                                         \
-        if (second) FN(store)(second, at, lanes, packed, false);                                             \
-        at += (lanes);                                                                                       \
+#define COMBINE_TWO(lanes, stream)                                                                    \
+    do {                                                                                              \
+        PACKED packed = NARROW(FN(apply)(op, FN(load)(left, at, lanes), FN(load)(right, at, lanes))); \
+        FN(store)(first, at, lanes, packed, stream);                                                  \
+        if (second) FN(store)(second, at, lanes, packed, false);                                      \
+        at += (lanes);                                                                                \
     } while (0)
     if (lanes > 0 && lanes < count) COMBINE_TWO(lanes, false);
     while (count - at >= LANES) COMBINE_TWO(LANES, stream);
@@ -124,14 +128,14 @@ INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, 
 #undef COMBINE_TWO
 }
 
-#define DEFINE_COMBINE(verb, op)                                                                                   \
-    static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands,         \
-                       size_t count) {                                                                       \
-        if ((op) != WEFT_AVG && operands->nsources == 2 && operands->ndestinations <= 2 &&              \
-            reduction->partial_bytes == sizeof(ELEMENT))                                                     \
-            FN(combine_two)(op, operands, count);                                                     \
-        else                                                                                                 \
-            FN(combine_any)(op, reduction, operands, count);                                       \
+#define DEFINE_COMBINE(verb, op)                                                                       \
+    static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands, \
+                         size_t count) {                                                               \
+        if ((op) != WEFT_AVG && operands->nsources == 2 && operands->ndestinations <= 2 &&             \
+            reduction->partial_bytes == sizeof(ELEMENT))                                               \
+            FN(combine_two)(op, operands, count);                                                      \
+        else                                                                                           \
+            FN(combine_any)(op, reduction, operands, count);                                           \
     }
 
 static void FN(scale)(void *destination, const void *source, const void *scalar, size_t count) {

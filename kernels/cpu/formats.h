@@ -51,7 +51,8 @@ INLINE quarter_vector narrow_f8(f32v v, int fraction_bits, int bias, float large
                           F32_FRACTION_BITS - fraction_bits);
     /* Beside this number, a float's last bit is worth one subnormal step, so the addition rounds. */
     f32v anchor = zero + (float)(1 << (F32_FRACTION_BITS + 1 - bias - fraction_bits));
-    bits = SELECT(magnitude < 1.0F / (float)(1 << (bias - 1)), (u32v)(magnitude + anchor) - (u32v)anchor, bits);
+    bits =
+        SELECT(magnitude < 1.0F / (float)(1 << (bias - 1)), (u32v)(magnitude + anchor) - (u32v)anchor, bits);
     return narrow_to_bytes(SELECT(IS_NAN(v), (u32v){0} + INT8_MAX, bits | ((u32v)v >> 31 << 7)));
 }
 

@@ -98,9 +98,10 @@ weft_status_t weft_address_resolve(const char *text, union weft_address *address
         return weft_fail(WEFT_INVALID_ARGUMENT, "WEFT_ROOT=\"%.200s\": cannot find that host: %s", text,
                          gai_strerror(error));
     /* Every rank must pick the same family, whatever order its resolver prefers. */
-    const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    *address = copy_address((chosen ? chosen : found)->ai_addr);
+    *address = copy_address(found->ai_addr);
+    for (const struct addrinfo *other = found; other && address->any.sa_family != AF_INET;
+         other = other->ai_next)
+        if (other->ai_family == AF_INET) *address = copy_address(other->ai_addr);
     freeaddrinfo(found);
     address->v4.sin_port = htons((uint16_t)port);
     *aliased = weft_address_is_loopback(address) &&

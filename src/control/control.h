@@ -53,7 +53,7 @@ struct weft_control_options {
 /* Waits until all ranks have met, for WEFT_TIMEOUT at most. From then on a rank that exits without closing,
  * or is silent for WEFT_PEER_TIMEOUT, raises WEFT_PEER_FAILED on every other. A single rank meets nobody and
  * opens no socket of its own, though it does end the id's rendezvous. */
-weft_status_t weft_control_open(const struct weft_control_options *options, struct weft_control **control);
+weft_status_t weft_control_open(const struct weft_control_options *options, struct weft_control **opened);
 
 /* Delivers what is queued, a fault included, if that takes no more than a moment, and says goodbye. It needs
  * no call from any peer, and accepts NULL. */

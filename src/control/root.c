@@ -106,7 +106,7 @@ static weft_status_t hear_guest(struct root *root, int index) {
 
 static weft_status_t name_missing(const struct root *root) {
     char list[128] = "";
-    for (int rank = 0, shown = 0; rank < root->nranks && shown < MOST_MISSING_SHOWN; rank++)
+    for (int rank = 0, shown = 0; root->cards && rank < root->nranks && shown < MOST_MISSING_SHOWN; rank++)
         if (!root->cards[rank].pid)
             snprintf(list + strlen(list), sizeof list - strlen(list), "%srank %d", shown++ ? ", " : "", rank);
     return weft_fail(WEFT_TIMED_OUT, "only %d of %d ranks joined within WEFT_TIMEOUT; missing are %s%s",

@@ -64,7 +64,7 @@ struct weft_queue {
 
 static inline void weft_queue_push(struct weft_queue *queue, struct weft_operation *operation) {
     operation->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = operation;
+    *(queue->last ? &queue->last->next : &queue->first) = operation;
     queue->last = operation;
 }
 
@@ -79,9 +79,9 @@ static inline struct weft_operation *weft_queue_take(struct weft_queue *queue,
 
 static inline void weft_queue_join(struct weft_queue *queue, struct weft_queue *more) {
     if (!more->first) return;
-    *(queue->first ? &queue->last->next : &queue->first) = more->first;
+    *(queue->last ? &queue->last->next : &queue->first) = more->first;
     queue->last = more->last;
-    more->first = NULL;
+    *more = (struct weft_queue){0};
 }
 
 #endif

@@ -85,4 +85,8 @@ static inline int ceil_log2(int number) {
     return number > 1 ? 32 - __builtin_clz((unsigned)number - 1) : 0;
 }
 
+static inline int floor_power_of_two(int number) {
+    return (int)(0x80000000U >> __builtin_clz((unsigned)number));
+}
+
 #endif

@@ -105,7 +105,7 @@ static __int128 widen(weft_type_t type, uint64_t bits) {
 
 static __int128 combine_integers(weft_op_t op, __int128 a, __int128 b) {
     switch (op) {
-    case WEFT_PROD: return (__int128)((uint64_t)a * (uint64_t)b);
+    case WEFT_PROD: return (uint64_t)a * (uint64_t)b;
     case WEFT_MAX: return a > b ? a : b;
     case WEFT_MIN: return a < b ? a : b;
     case WEFT_BAND: return a & b;

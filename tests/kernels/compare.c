@@ -45,12 +45,13 @@ static void run_case(const struct weft_kernels *kernels, enum task task, struct 
         forms[i] = task == COMBINE && draw_below(&state, 2) ? WEFT_PARTIAL : WEFT_RAW;
         fill(source, count, forms[i] == WEFT_PARTIAL ? reduction.partial_bytes : width, &state);
         sources[i] = source;
-        if (i == 0 && reduction.partial_bytes == width && draw_below(&state, 3) == 0) destinations[0] = source;
+        if (i == 0 && reduction.partial_bytes == width && draw_below(&state, 3) == 0)
+            destinations[0] = source;
     }
     unsigned char scalar[sizeof(double)];
     fill(scalar, 1, width, &state);
 
-    if (task == COMBINE) kernels->combiner(&reduction)(&reduction, &operands, count);
+    if (task == COMBINE) kernels->combiner (&reduction)(&reduction, &operands, count);
     if (task == COPY) kernels->copy(&operands, count * width);
     if (task == SCALE) kernels->scale(reduction.type, destinations[0], sources[0], scalar, count);
     kernels->fence();
@@ -80,10 +81,15 @@ static int compare_all_patterns(const struct weft_kernels *kernels, weft_type_t 
     }
     struct weft_reduction reduction = {type, op, 2, weft_partial_bytes(type, op, false)};
     for (int i = 0; i < 2; i++) {
-        struct weft_operands operands = {(const void *[]){left, right}, (uint8_t[]){WEFT_RAW, WEFT_RAW},
-                                         (void *[]){results[i]}, 2, 1, WEFT_FINAL, false};
+        struct weft_operands operands = {(const void *[]){left, right},
+                                         (uint8_t[]){WEFT_RAW, WEFT_RAW},
+                                         (void *[]){results[i]},
+                                         2,
+                                         1,
+                                         WEFT_FINAL,
+                                         false};
         (i ? kernels : &weft_kernels_scalar)
-            ->combiner(&reduction)(&reduction, &operands, sizeof left / weft_type_bytes(type));
+            ->combiner (&reduction)(&reduction, &operands, sizeof left / weft_type_bytes(type));
     }
     if (memcmp(results[0], results[1], sizeof results[0]) == 0) return 0;
     printf("%s differs: all patterns, %s, %s\n", kernels->name, weft_type_name(type), weft_op_name(op));

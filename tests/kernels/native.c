@@ -47,9 +47,14 @@ static void reference_gives_known_results(void **state) {
         uint64_t result = 0;
         struct weft_reduction reduction = {example->type, example->op, example->nranks,
                                            weft_partial_bytes(example->type, example->op, false)};
-        struct weft_operands operands = {sources, (uint8_t[LENGTH(sources)]){WEFT_RAW}, (void *[]){&result},
-                                         example->nranks, 1, WEFT_FINAL, false};
-        weft_kernels_scalar.combiner(&reduction)(&reduction, &operands, 1);
+        struct weft_operands operands = {sources,
+                                         (uint8_t[LENGTH(sources)]){WEFT_RAW},
+                                         (void *[]){&result},
+                                         example->nranks,
+                                         1,
+                                         WEFT_FINAL,
+                                         false};
+        weft_kernels_scalar.combiner (&reduction)(&reduction, &operands, 1);
         if (result != example->result)
             fail_msg("example %d gives %llx", (int)(example - examples), (unsigned long long)result);
     }

@@ -37,15 +37,16 @@ static inline void store_masked(char *to, uint64_t mask, simde__m512i vector) {
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_mask_storeu_epi8
 #undef _mm512_stream_si512
-#define _mm512_cvtph_ps(v)                                                                                   \
+#define _mm512_cvtph_ps(v) \
     join((simde__m256i)simde_mm256_cvtph_ps(HALF_OF(v, 0)), (simde__m256i)simde_mm256_cvtph_ps(HALF_OF(v, 1)))
 #define _mm512_maskz_cvtps_ph(all, v, nearest) floats_to_halves_emulated((simde__m512i)(v))
-#define _mm512_cvtepu16_epi32(v)                                                                             \
+#define _mm512_cvtepu16_epi32(v) \
     join(simde_mm256_cvtepu16_epi32(HALF_OF(v, 0)), simde_mm256_cvtepu16_epi32(HALF_OF(v, 1)))
-#define _mm512_cvtepu8_epi32(v)                                                                              \
+#define _mm512_cvtepu8_epi32(v) \
     join(simde_mm256_cvtepu8_epi32(v), simde_mm256_cvtepu8_epi32(simde_mm_bsrli_si128(v, 8)))
 #define _mm512_maskz_loadu_epi8 load_masked
 #define _mm512_mask_storeu_epi8 store_masked
-#define _mm512_stream_si512(to, v) ((uintptr_t)(to) % VECTOR_BYTES ? abort() : simde_mm512_storeu_si512(to, v))
+#define _mm512_stream_si512(to, v) \
+    ((uintptr_t)(to) % VECTOR_BYTES ? abort() : simde_mm512_storeu_si512(to, v))
 
 #endif

@@ -88,7 +88,7 @@ static void report(const struct launch *launch) {
 
 static bool has_its_plugin(const struct job *job) {
     bool one_node = job->layout[strspn(job->layout, (char[]){job->layout[0], '\0'})] == '\0';
-    return one_node ? true : HAVE_OFI_PLUGIN;
+    return one_node | HAVE_OFI_PLUGIN;
 }
 
 static void run_job(void **state) {

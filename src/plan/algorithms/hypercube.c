@@ -10,10 +10,6 @@ struct cube {
     struct weft_set all; /* blocks */
 };
 
-static int cube_size(int nranks) {
-    return 1 << (ceil_log2(nranks + 1) - 1);
-}
-
 static struct weft_operand partner(const struct cube *cube, int bit) {
     int corner = cube->corner ^ bit;
     return peers(one(corner < cube->folded ? 2 * corner : corner + cube->folded));
@@ -47,7 +43,7 @@ static void receive_result(struct weft_builder *b, struct weft_set blocks, struc
 
 static void build(struct weft_builder *b, int blocks,
                   void (*rounds)(struct weft_builder *, const struct cube *)) {
-    struct cube cube = {.size = cube_size(b->nranks), .all = range(0, blocks)};
+    struct cube cube = {.size = floor_power_of_two(b->nranks), .all = range(0, blocks)};
     cube.folded = b->nranks - cube.size;
     bool paired = b->rank < 2 * cube.folded;
     cube.corner = paired ? b->rank / 2 : b->rank - cube.folded;
@@ -91,11 +87,11 @@ static void doubling(struct weft_builder *b) {
 }
 
 static void halving(struct weft_builder *b) {
-    build(b, cube_size(b->nranks), halving_rounds);
+    build(b, floor_power_of_two(b->nranks), halving_rounds);
 }
 
 static bool nothing_folds(int nranks) {
-    return cube_size(nranks) == nranks;
+    return floor_power_of_two(nranks) == nranks;
 }
 
 static struct weft_cost with_folding(int n, double rounds, double volume) {
@@ -107,11 +103,11 @@ static struct weft_cost with_folding(int n, double rounds, double volume) {
 }
 
 static struct weft_cost doubling_cost(int n) {
-    return with_folding(n, ceil_log2(cube_size(n)), ceil_log2(cube_size(n)));
+    return with_folding(n, ceil_log2(floor_power_of_two(n)), ceil_log2(floor_power_of_two(n)));
 }
 
 static struct weft_cost halving_cost(int n) {
-    return with_folding(n, 2 * ceil_log2(cube_size(n)), 2 - 2.0 / cube_size(n));
+    return with_folding(n, 2 * ceil_log2(floor_power_of_two(n)), 2 - 2.0 / floor_power_of_two(n));
 }
 
 const struct weft_algorithm weft_all_reduce_doubling = {"doubling", WEFT_ALL_REDUCE, doubling, doubling_cost,

@@ -40,8 +40,7 @@ static struct family family_of(const struct weft_builder *b, int shift, int chan
 }
 
 static struct family rooted_family(const struct weft_builder *b) {
-    int top = 1 << (ceil_log2(b->nranks + 1) - 1);
-    return family_of(b, b->root - top, 0);
+    return family_of(b, b->root - floor_power_of_two(b->nranks), 0);
 }
 
 static void send_up(struct weft_builder *b, struct family family, int block) {
