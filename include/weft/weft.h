@@ -259,7 +259,7 @@ WEFT_API weft_status_t weft_group_start(void);
 WEFT_API weft_status_t weft_group_end(void);
 
 /* Ends the outermost group and returns at once; the calls proceed in the background. The request must go to
- * weft_wait() exactly once, before its communicators are destroyed. On failure *request is NULL. */
+ * weft_wait() exactly once, even if its communicators are destroyed first. On failure *request is NULL. */
 WEFT_API weft_status_t weft_group_end_async(weft_request_t *request);
 
 /* Sets *done to 1 if weft_wait() would not block, else to 0. */

@@ -159,7 +159,8 @@ static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *opti
     endpoint->wait_fd = -1;
     /* What TCP has taken, the kernel delivers; asking for more would cost an answer to every write. */
     bool kernel_delivers =
-        provider_is(endpoint, "net") || provider_is(endpoint, "tcp") || provider_is(endpoint, "tcp;ofi_rxm");
+        library->tcp_is_unbuffered && (provider_is(endpoint, "net") || provider_is(endpoint, "tcp") ||
+                                       provider_is(endpoint, "tcp;ofi_rxm"));
     endpoint->completion_flags =
         FI_COMPLETION | (kernel_delivers ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
     if (open_objects(endpoint, options->nranks) && prepare_requests(endpoint) && describe(endpoint, info)) {

@@ -5,6 +5,7 @@
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
+#include <stdbool.h>
 
 struct ofi_library {
     __typeof__(fi_version) *version;
@@ -13,6 +14,7 @@ struct ofi_library {
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
+    bool tcp_is_unbuffered; /* so that a transmit that has completed is in the kernel's hands */
 };
 
 /* NULL, with the cause in `error`, if it cannot be loaded. The process's signal handlers stay as they were.

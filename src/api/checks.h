@@ -13,7 +13,7 @@ struct weft_span {
 static inline weft_status_t weft_check_handles(weft_comm_t comm, weft_type_t type) {
     if (!comm) return weft_refuse("the communicator is NULL");
     if ((unsigned)type >= WEFT_TYPES) return weft_refuse("type %d is unknown", (int)type);
-    return WEFT_OK;
+    return weft_comm_check_process(comm);
 }
 
 static inline weft_status_t weft_check_rank(weft_comm_t comm, const char *role, int rank) {

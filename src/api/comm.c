@@ -19,13 +19,14 @@ static uint64_t recall(void *context, uint64_t number, struct weft_call_record *
     return weft_history_latest(history);
 }
 
-static weft_status_t meet(weft_comm_t comm, const weft_unique_id_t *id) {
+static weft_status_t meet(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
     struct weft_control_options options = {*id,
                                            comm->rank,
                                            comm->nranks,
                                            &comm->settings,
                                            &comm->progress.engine.fault,
-                                           {comm, notify, recall, weft_memory_export}};
+                                           {comm, notify, recall, weft_memory_export},
+                                           parent ? &parent->progress.engine.fault : NULL};
     return weft_control_open(&options, &comm->control);
 }
 
@@ -50,7 +51,7 @@ static weft_status_t agree_on_cluster(weft_comm_t comm) {
     return status;
 }
 
-static weft_status_t set_up(weft_comm_t comm, const weft_unique_id_t *id) {
+static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
     struct weft_engine *engine = &comm->progress.engine;
     const struct weft_kernels *kernels = NULL;
     comm->recipes.engine = engine;
@@ -59,7 +60,7 @@ static weft_status_t set_up(weft_comm_t comm, const weft_unique_id_t *id) {
     if (status == WEFT_OK)
         status = weft_planner_create(&comm->cluster, &comm->settings, &comm->recipes.planner);
     if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
-    if (status == WEFT_OK) status = meet(comm, id);
+    if (status == WEFT_OK) status = meet(comm, parent, id);
     if (status == WEFT_OK) status = agree_on_settings(comm);
     if (status == WEFT_OK) status = agree_on_cluster(comm);
     struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
@@ -88,20 +89,21 @@ static void tear_down(weft_comm_t comm) {
     free(comm);
 }
 
-weft_status_t weft_comm_create(const struct weft_settings *settings, const weft_unique_id_t *id, int nranks,
-                               int rank, weft_comm_t *created) {
+weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
+                               const weft_unique_id_t *id, int nranks, int rank, weft_comm_t *created) {
     if (nranks < 1 || nranks > WEFT_MAX_RANKS)
         return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
     if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
     weft_comm_t comm = calloc(1, sizeof *comm);
     if (!comm) return weft_fail_memory("a communicator");
+    comm->generation = weft_generation();
     comm->rank = rank;
     comm->nranks = nranks;
     comm->settings = *settings;
     pthread_mutex_init(&comm->operators_lock, NULL);
     weft_progress_init(&comm->progress);
 
-    weft_status_t status = set_up(comm, id);
+    weft_status_t status = set_up(comm, parent, id);
     if (status == WEFT_OK) {
         *created = comm;
         return WEFT_OK;
@@ -126,7 +128,7 @@ weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_
     *comm = NULL;
     struct weft_settings settings;
     weft_status_t status = weft_settings_read(&settings);
-    return status == WEFT_OK ? weft_comm_create(&settings, &id, nranks, rank, comm) : status;
+    return status == WEFT_OK ? weft_comm_create(NULL, &settings, &id, nranks, rank, comm) : status;
 }
 
 weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
@@ -147,14 +149,16 @@ weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
                            settings.world_size);
     weft_unique_id_t id;
     status = weft_id_from_root(&settings, &id);
-    return status == WEFT_OK ? weft_comm_create(&settings, &id, settings.world_size, settings.rank, comm)
-                             : status;
+    return status == WEFT_OK
+               ? weft_comm_create(NULL, &settings, &id, settings.world_size, settings.rank, comm)
+               : status;
 }
 
 /* ---- Ending ---- */
 
 weft_status_t weft_comm_abort(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
+    if (weft_comm_check_process(comm) != WEFT_OK) return WEFT_OK;
     char message[WEFT_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s aborted the communicator",
              weft_control_name(comm->control, comm->rank).text);
@@ -164,7 +168,7 @@ weft_status_t weft_comm_abort(weft_comm_t comm) {
 
 weft_status_t weft_comm_destroy(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
-    tear_down(comm);
+    if (weft_comm_check_process(comm) == WEFT_OK) tear_down(comm);
     return WEFT_OK;
 }
 

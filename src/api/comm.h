@@ -3,10 +3,12 @@
 #define WEFT_API_COMM_H
 
 #include "api/recipes.h"
+#include "base/process.h"
 #include "executor/host/progress.h"
 
 struct weft_comm {
     int rank, nranks;
+    unsigned generation;
     struct weft_progress progress;
     struct weft_recipes recipes;
     struct weft_control *control;
@@ -18,8 +20,17 @@ struct weft_comm {
     int operators_made;
 };
 
-weft_status_t weft_comm_create(const struct weft_settings *settings, const weft_unique_id_t *id, int nranks,
-                               int rank, weft_comm_t *created);
+/* A forked child has the memory of its parent's communicators, but their threads and their peers are not its.
+ */
+static inline weft_status_t weft_comm_check_process(weft_comm_t comm) {
+    if (comm->generation == weft_generation()) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE,
+                     "the communicator belongs to the process that this one was forked from");
+}
+
+/* `parent` may be NULL. */
+weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
+                               const weft_unique_id_t *id, int nranks, int rank, weft_comm_t *created);
 
 /* Sets the call's operator and scalar from a created operator. */
 weft_status_t weft_operator_apply(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call);

@@ -26,6 +26,17 @@ static bool precedes(const struct member *members, int a, int b) {
     return members[a].key < members[b].key || (members[a].key == members[b].key && a < b);
 }
 
+static weft_status_t join(weft_comm_t comm, const struct invitation *invitation, int nranks, int rank,
+                          weft_comm_t *child) {
+    weft_status_t status = invitation->status;
+    if (status != WEFT_OK)
+        return rank == 0 ? status
+                         : weft_fail(status, "the new communicator's rank 0 could not open its rendezvous");
+    status = weft_comm_create(comm, &comm->settings, &invitation->id, nranks, rank, child);
+    /* The parent knows the cause, where the child saw only that its rendezvous ended. */
+    return status == WEFT_OK || weft_comm_check(comm) == WEFT_OK ? status : weft_comm_check(comm);
+}
+
 static weft_status_t split(weft_comm_t comm, struct member own, struct member *members,
                            struct invitation *invitations, weft_comm_t *child) {
     weft_status_t status = all_gather(comm, &own, members, sizeof own);
@@ -41,12 +52,10 @@ static weft_status_t split(weft_comm_t comm, struct member own, struct member *m
     struct invitation invitation = {0};
     if (joins && rank == 0) invitation.status = weft_id_create(&comm->settings, &invitation.id);
     status = all_gather(comm, &invitation, invitations, sizeof invitation);
-    if (status != WEFT_OK || !joins) return status;
-    status = invitations[first].status;
-    if (status == WEFT_OK)
-        return weft_comm_create(&comm->settings, &invitations[first].id, nranks, rank, child);
-    return rank == 0 ? status
-                     : weft_fail(status, "rank %d could not open the new communicator's rendezvous", first);
+    if (status == WEFT_OK && joins) status = join(comm, &invitations[first], nranks, rank, child);
+    if (status != WEFT_OK && joins && rank == 0 && invitation.status == WEFT_OK)
+        weft_id_cancel(&invitation.id);
+    return status;
 }
 
 weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child) {
@@ -55,6 +64,7 @@ weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t 
         return weft_refuse_null(comm ? "the pointer for the new communicator" : "the communicator");
     if (color < WEFT_SPLIT_NO_COLOR)
         return weft_refuse("%s: the color is %d, not 0 or more or WEFT_SPLIT_NO_COLOR", __func__, color);
+    if (weft_comm_check_process(comm) != WEFT_OK) return WEFT_INVALID_USAGE;
     struct member *members = calloc((size_t)comm->nranks, sizeof *members);
     struct invitation *invitations = calloc((size_t)comm->nranks, sizeof *invitations);
     weft_status_t status = members && invitations

@@ -34,7 +34,14 @@ static void close_if_adopted(size_t fd) {
     close((int)fd);
 }
 
+static unsigned generation;
+
+unsigned weft_generation(void) {
+    return generation;
+}
+
 static void close_all_in_child(void) {
+    generation++;
     for (size_t fd = 0; fd < descriptors.capacity; fd++) close_if_adopted(fd);
     unlock_descriptors();
 }

@@ -16,6 +16,9 @@ int weft_fd_adopt(int fd);
  * numbers are left alone. errno is kept. */
 void weft_fd_close(int fd);
 
+/* How many forks lie between the first process and this one. */
+unsigned weft_generation(void);
+
 /* Starts a joinable thread that takes no signals but its own faults. `name` has at most 15 characters. */
 weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 

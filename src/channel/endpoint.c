@@ -199,8 +199,8 @@ void weft_endpoint_note(struct weft_channel *channel, struct weft_note note, boo
 
 static void confirm_if_complete(struct weft_net *net, int peer) {
     struct weft_remote *remote = &net->remotes[peer];
-    if (remote->to_confirm == 0 || remote->arrived < remote->to_confirm) return;
-    remote->to_confirm = 0;
+    if (!remote->to_confirm || remote->arrived < remote->its_writes) return;
+    remote->to_confirm = false;
     net->parting--;
     weft_send_letter(net->mesh, peer, (struct weft_letter){.kind = WEFT_LETTER_CONFIRM});
 }
@@ -208,7 +208,8 @@ static void confirm_if_complete(struct weft_net *net, int peer) {
 void weft_net_start_leaving(struct weft_net *net) {
     for (int peer = 0; peer < net->mesh->options.cluster->nranks; peer++) {
         struct weft_remote *remote = &net->remotes[peer];
-        if (remote->written == 0 || remote->leaving) continue;
+        /* A peer that only wrote must hear of it too, since the ends of its writes may never show now. */
+        if (remote->written + remote->arrived == 0 || remote->leaving) continue;
         remote->unconfirmed = true;
         net->parting++;
         weft_send_letter(net->mesh, peer,
@@ -222,8 +223,8 @@ void weft_net_hear_parting(struct weft_net *net, int peer, const struct weft_let
     net->parting -= remote->unconfirmed;
     remote->unconfirmed = false;
     if (letter->kind != WEFT_LETTER_LEAVING) return;
-    remote->leaving = true;
-    remote->to_confirm = letter->writes;
+    remote->leaving = remote->to_confirm = true;
+    remote->its_writes = letter->writes;
     net->parting++;
     confirm_if_complete(net, peer);
 }

@@ -29,8 +29,9 @@ struct weft_remote {
     bool connected;
     bool leaving; /* it takes no more messages, and failures to reach it do not matter */
     uint64_t written, arrived;
-    uint64_t to_confirm; /* the writes at which it awaits a confirmation, or 0 */
-    bool unconfirmed;    /* this rank awaits one */
+    uint64_t its_writes; /* in all, once it is leaving */
+    bool to_confirm;     /* it awaits this rank's confirmation of those */
+    bool unconfirmed;    /* this rank awaits its */
 };
 
 struct weft_net {

@@ -47,8 +47,15 @@ void weft_control_fail(struct weft_control *control, weft_status_t status, const
 void weft_control_unlock(struct weft_control *control) {
     bool has_news = control->has_news;
     control->has_news = false;
+    if (has_news) {
+        control->notifying++;
+        pthread_mutex_unlock(&control->lock);
+        control->options.hooks.notify(control->options.hooks.context);
+        pthread_mutex_lock(&control->lock);
+        control->notifying--;
+        pthread_cond_broadcast(&control->changed);
+    }
     pthread_mutex_unlock(&control->lock);
-    if (has_news) control->options.hooks.notify(control->options.hooks.context);
 }
 
 bool weft_control_await(struct weft_control *control, int64_t deadline) {
@@ -231,6 +238,11 @@ static void take_leave(struct weft_control *control) {
 void weft_control_close(struct weft_control *control) {
     if (!control) return;
     if (control->has_thread) take_leave(control);
+    /* The abort that ended the closer's last call may still be on its way out. */
+    pthread_mutex_lock(&control->lock);
+    while (control->notifying > 0) pthread_cond_wait(&control->changed, &control->lock);
+    pthread_mutex_unlock(&control->lock);
+
     for (struct link *link = control->links; link; link = link->next) link->finished = true;
     weft_link_free_finished(control);
     weft_fd_close(control->roster.listener);

@@ -14,6 +14,9 @@ struct weft_control;
 /* An id whose rendezvous this process serves, in the background, until its ranks have met. */
 weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id);
 
+/* Ends the rendezvous of such an id, which will not be used. */
+void weft_id_cancel(const weft_unique_id_t *id);
+
 /* An id that names WEFT_ROOT, where rank 0 will serve the rendezvous. */
 weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id);
 
@@ -48,6 +51,8 @@ struct weft_control_options {
     const struct weft_settings *settings; /* these two outlive the control plane */
     struct weft_fault *fault;
     struct weft_control_hooks hooks;
+    const struct weft_fault
+        *parent_fault; /* if not NULL, it ends a rendezvous that does not finish soon after */
 };
 
 /* Waits until all ranks have met, for WEFT_TIMEOUT at most. From then on a rank that exits without closing,

@@ -19,6 +19,7 @@ _Static_assert(sizeof(struct id) <= sizeof(weft_unique_id_t), "an id must fit");
 
 /* The root gives up first, because it can say who is missing. */
 static const int64_t root_slack = 2 * WEFT_SECOND;
+static const int64_t parent_check = 500 * WEFT_MILLISECOND;
 static const int64_t first_pause = 200 * WEFT_MICROSECOND, longest_pause = 200 * WEFT_MILLISECOND;
 
 static void publish(const struct id *id, weft_unique_id_t *out) {
@@ -75,6 +76,18 @@ static int connect_once(const union weft_address *root, int64_t deadline, union 
     return -1;
 }
 
+/* By joining it as the only rank. */
+void weft_id_cancel(const weft_unique_id_t *unique) {
+    struct id id;
+    union weft_address local;
+    memcpy(&id, unique, sizeof id);
+    struct weft_arrival arrival = {WEFT_MAGIC, WEFT_PROTOCOL, id.token, .nranks = 1, .card.pid = getpid()};
+    int64_t deadline = weft_now() + root_slack;
+    int fd = connect_once(&id.address, deadline, &local);
+    if (fd >= 0) weft_socket_send(fd, &arrival, sizeof arrival, deadline);
+    weft_fd_close(fd);
+}
+
 static weft_status_t reach_root(const struct id *id, int64_t deadline, int *fd, union weft_address *local) {
     for (int64_t pause = first_pause;; pause = pause < longest_pause ? pause + pause / 4 : pause) {
         *fd = connect_once(&id->address, deadline, local);
@@ -93,12 +106,26 @@ static weft_status_t reach_root(const struct id *id, int64_t deadline, int *fd, 
     }
 }
 
+/* Returns false if the parent has failed. A rank that is done with its own split may abort the parent, so the
+ * others still get a moment to finish theirs. */
+static bool await_welcome(int fd, const struct weft_fault *parent_fault, int64_t deadline) {
+    for (bool failed = false; parent_fault && weft_now() < deadline;) {
+        if (weft_poll_until(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, weft_now() + parent_check))
+            break;
+        if (failed) return false;
+        failed = weft_fault_status(parent_fault) != WEFT_OK;
+    }
+    return true;
+}
+
 static weft_status_t exchange_cards(int fd, const struct id *id, const struct weft_arrival *arrival,
-                                    int64_t deadline, struct weft_roster *roster) {
+                                    int64_t deadline, const struct weft_fault *parent_fault,
+                                    struct weft_roster *roster) {
     struct weft_welcome welcome;
     deadline = weft_deadline(deadline, root_slack);
-    bool answered = weft_socket_send(fd, arrival, sizeof *arrival, deadline) &&
-                    weft_socket_receive(fd, &welcome, sizeof welcome, deadline);
+    bool arrived = weft_socket_send(fd, arrival, sizeof *arrival, deadline);
+    if (arrived && !await_welcome(fd, parent_fault, deadline)) return weft_fault_report(parent_fault);
+    bool answered = arrived && weft_socket_receive(fd, &welcome, sizeof welcome, deadline);
     if (answered && welcome.magic != WEFT_MAGIC)
         return weft_fail(WEFT_SYSTEM_ERROR, "what listens at %s is not Weft",
                          weft_address_text(&id->address).text);
@@ -145,7 +172,8 @@ weft_status_t weft_rendezvous_join(const struct weft_control_options *options, u
     if (status == WEFT_OK && options->nranks > 1)
         status = weft_socket_listen(&arrival.card.address, &roster->listener);
     if (settings->timeout) arrival.patience = deadline > weft_now() ? deadline - weft_now() : 1;
-    if (status == WEFT_OK) status = exchange_cards(fd, &id, &arrival, deadline, roster);
+    if (status == WEFT_OK)
+        status = exchange_cards(fd, &id, &arrival, deadline, options->parent_fault, roster);
     weft_fd_close(fd);
     return status;
 }

@@ -69,6 +69,7 @@ struct weft_control {
     struct peer *peers;
     struct parcels mail, gathered;
     bool has_news; /* for the notify hook */
+    int notifying; /* threads that are in that hook */
     bool closing, stopping;
 };
 

@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Every call that succeeds on the way is held to the oracle. */
@@ -178,6 +180,69 @@ static void a_failed_network_is_named(struct rank *self) {
     EXPECT_ERROR(call_until_failure(self), WEFT_PEER_FAILED, "the cable is cut");
 }
 
+static void a_failed_send_says_so(struct rank *self) {
+    char byte = 0;
+    EXPECT_ERROR(self->rank ? weft_recv(&byte, 1, WEFT_INT8, 0, self->comm, NULL)
+                            : weft_send(&byte, 1, WEFT_INT8, 1, self->comm, NULL),
+                 WEFT_PEER_FAILED, "the cable is cut");
+}
+
+/* The send ends after 400 ms. By the time of the death, it has waited for longer than the grace already. */
+static void a_call_under_way_outlives_a_death(struct rank *self) {
+    (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 8, 0);
+    if (self->rank == 0) return;
+    sleep_us(380000);
+    die(self);
+}
+
+/* Rank 1 takes part in the split's exchanges, but then has no descriptor with which to join. */
+static void an_abort_ends_a_split(struct rank *self) {
+    weft_comm_t child;
+    struct rlimit limit;
+    EXPECT_OK(weft_comm_split(self->comm, WEFT_SPLIT_NO_COLOR, 0, &child));
+    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    meet(self);
+    if (self->rank == 0) {
+        EXPECT_ERROR(weft_comm_split(self->comm, 0, 0, &child), WEFT_ABORTED, "rank 1");
+        return;
+    }
+    EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}) == 0);
+    EXPECT_ERROR(weft_comm_split(self->comm, 0, 0, &child), WEFT_SYSTEM_ERROR, "socket");
+    EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    sleep_us(100000);
+    EXPECT_OK(weft_comm_abort(self->comm));
+}
+
+static void *abort_now(void *comm) {
+    EXPECT_OK(weft_comm_abort(comm));
+    return NULL;
+}
+
+/* The sanitizers see it if the abort still uses the communicator. */
+static void destroy_may_follow_an_abort_at_once(struct rank *self) {
+    for (int i = 0; i < repeats(200); i++) {
+        pthread_t thread;
+        rejoin(self, NULL);
+        EXPECT(pthread_create(&thread, NULL, abort_now, self->comm) == 0);
+        while (weft_comm_check(self->comm) == WEFT_OK) continue;
+        leave(self);
+        pthread_join(thread, NULL);
+    }
+}
+
+static void a_forked_child_cannot_disturb_its_parent(struct rank *self) {
+    check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        _exit(weft_barrier(self->comm, NULL) != WEFT_INVALID_USAGE ||
+              weft_comm_abort(self->comm) != WEFT_OK || weft_comm_destroy(self->comm) != WEFT_OK);
+    }
+    int status = -1;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    check_collectives(self->comm, 100000, 0);
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_killed_rank_is_named, "aaa"),
@@ -186,6 +251,11 @@ int main(int argc, char **argv) {
         JOB(a_killed_rank_is_named, "aaaaaaaaaa", .settings = "WEFT_ALGO=ring"),
         JOB(the_first_rank_dies_while_others_sleep, "aaabb"),
         JOB(a_forked_child_hides_no_death, "aa"),
+        JOB(a_forked_child_cannot_disturb_its_parent, "aab"),
+        JOB(a_failed_send_says_so, "ab", .unruly = true, .settings = "UNRULY_WRITES=0"),
+        JOB(a_call_under_way_outlives_a_death, "ab", .unruly = true, .settings = "UNRULY_DELAY_MS=400"),
+        JOB(an_abort_ends_a_split, "aa"),
+        JOB(destroy_may_follow_an_abort_at_once, "a"),
         JOB(a_stopped_rank_is_named_and_learns_of_it, "aa", .settings = "WEFT_PEER_TIMEOUT=2"),
         JOB(a_stopped_rank_is_named_and_learns_of_it, "ab", .settings = "WEFT_PEER_TIMEOUT=2"),
         JOB(a_rank_that_leaves_early_is_named, "aaaaaaaa"),

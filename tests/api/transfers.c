@@ -3,6 +3,8 @@
 #include "api/trial.h"
 #include "support/job.h"
 
+#include <netinet/in.h>
+
 static const size_t sizes[] = {0, 1, 112, 113, 16 * KIB, 16 * KIB + 1, 32 * KIB + 1, 300001, 3 * MIB + 5};
 
 static void shifts(struct rank *self) {
@@ -93,6 +95,37 @@ static void messages_outlive_their_sender(struct rank *self) {
     for (int i = 2; i >= 0 && self->rank == 1; i--) receive_message(self->comm, WEFT_ANY_SOURCE, i, 5000, 0);
 }
 
+/* The sender makes no further call until the receiver has everything. */
+static void a_finished_send_needs_no_more_of_its_sender(struct rank *self) {
+    check_shift(self->comm, 1, 1, 0);
+    for (int fd = 3; fd < 256; fd++) {
+        int protocol = 0;
+        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
+        for (int i = 0; i < 2 && protocol == IPPROTO_TCP; i++)
+            setsockopt(fd, SOL_SOCKET, i ? SO_RCVBUF : SO_SNDBUF, &(int){4096}, sizeof(int));
+    }
+    for (int messages = 1; messages <= 24; messages++) {
+        meet(self);
+        if (self->rank == 1) sleep_us(10000);
+        for (int i = 0; i < messages; i++)
+            (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 4000, 0);
+    }
+    meet(self);
+}
+
+/* With the budget used up, even an empty message waits for a grant, which the receiver must see off. */
+static void an_empty_receive_sees_its_grant_off(struct rank *self) {
+    for (int i = 0; i < 16 && self->rank == 0; i++) send_message(self->comm, 1, 1, 16 * KIB - 64, 0);
+    for (int i = 0; i < 10; i++) {
+        (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 0, 0);
+        meet(self);
+    }
+}
+
+static void a_receiver_may_leave_at_once(struct rank *self) {
+    (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 8, 0);
+}
+
 static void wrong_length_is_a_mismatch(struct rank *self) {
     struct buffer buffer = self->rank == 0 ? outgoing(MIB, 0) : incoming(MIB - 1, 0, 0);
     EXPECT_ERROR(self->rank == 0 ? send_buffer(self->comm, &buffer, 1, 0)
@@ -119,6 +152,10 @@ int main(int argc, char **argv) {
         JOB(small_sends_pass_a_collective, "ab"),
         JOB(messages_outlive_their_sender, "aa"),
         JOB(messages_outlive_their_sender, "ab"),
+        JOB(a_finished_send_needs_no_more_of_its_sender, "ab"),
+        JOB(an_empty_receive_sees_its_grant_off, "ab", .unruly = true),
+        JOB(a_receiver_may_leave_at_once, "ab", .unruly = true, .settings = "UNRULY_DELAY_MS=200"),
+        JOB(shifts, "ab", .settings = "FI_NET_STAGING_SBUF_SIZE=9000"),
         JOB(wrong_length_is_a_mismatch, "aa"),
         JOB(wrong_length_is_a_mismatch, "ab"),
     };

@@ -30,6 +30,12 @@ static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS};
 static struct sigaction crash_actions[LENGTH(crash_signals)];
 static bool skipped_any;
 
+/* libfabric 1.17 never frees its description of a TCP endpoint or connection. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libfabric.so";
+}
+
 static void start_process(struct launch *launch, int leader) {
     fflush(NULL);
     pid_t pid = fork();

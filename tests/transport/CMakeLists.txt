@@ -1,6 +1,7 @@
 function(add_test_plugin name abi)
     add_library(weft-${name} MODULE unruly.c)
-    target_include_directories(weft-${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/tests)
+    target_include_directories(weft-${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
+                                                    ${PROJECT_SOURCE_DIR}/tests)
     target_compile_definitions(weft-${name} PRIVATE ABI=${abi}
                                OFI_PLUGIN="${PROJECT_BINARY_DIR}/lib/weft/libweft-ofi.so")
     target_link_libraries(weft-${name} PRIVATE ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 /* A network that is as bad as the plugin ABI allows: the ofi plugin behind delays, reordering and refusals.
  * Like an RDMA device, it writes only from registered memory, and reads a source long after the call. */
+#include "base/clock.h"
 #include "support/rank.h"
 
 #include <dlfcn.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <weft/transport.h>
 
-enum { MOST_HELD = 12 };
+enum { MOST_HELD = 12, MOST_LATE = 1024 };
 
 struct held {
     bool is_write;
@@ -28,7 +29,13 @@ struct weft_endpoint {
     weft_endpoint_t *inner;
     char *error;
     uint64_t random;
-    long writes_left; /* before every write fails, if UNRULY_WRITES is set */
+    long writes_left;   /* before every write fails, if UNRULY_WRITES is set */
+    int64_t ends_delay; /* of SENT events, from UNRULY_DELAY_MS */
+    int nlate;
+    struct late {
+        weft_event_t event;
+        int64_t due;
+    } late[MOST_LATE];
     struct region *regions;
     int nheld;
     struct held held[MOST_HELD];
@@ -46,6 +53,8 @@ static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *opti
     const char *writes = getenv("UNRULY_WRITES");
     weft_endpoint_t made = {dlsym(library, "weft_transport_plugin"), .error = options->error,
                             .writes_left = writes ? strtol(writes, NULL, 10) : -1};
+    const char *delay = getenv("UNRULY_DELAY_MS");
+    made.ends_delay = delay ? strtol(delay, NULL, 10) * WEFT_MILLISECOND : 0;
     weft_transport_result_t result = made.ofi->open(options, &made.inner, info);
     if (result != WEFT_TRANSPORT_OK) return result;
     info->writes_from_any_memory = 0;
@@ -116,6 +125,22 @@ static weft_transport_result_t send_message(weft_endpoint_t *endpoint, uint64_t 
     return WEFT_TRANSPORT_OK;
 }
 
+static int delay_ends(weft_endpoint_t *endpoint, weft_event_t *events, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        if (events[i].kind == WEFT_EVENT_SENT && endpoint->nlate < MOST_LATE)
+            endpoint->late[endpoint->nlate++] = (struct late){events[i], weft_now() + endpoint->ends_delay};
+        else
+            events[kept++] = events[i];
+    }
+    if (kept > 0 || endpoint->nlate == 0) return kept;
+    struct late *late = &endpoint->late[draw_below(&endpoint->random, (size_t)endpoint->nlate)];
+    if (weft_now() < late->due) return 0;
+    *events = late->event;
+    *late = endpoint->late[--endpoint->nlate];
+    return 1;
+}
+
 static int poll_events(weft_endpoint_t *endpoint, weft_event_t *events, int capacity) {
     if (endpoint->nheld > 0 && draw_below(&endpoint->random, 3) == 0) {
         struct held *held = &endpoint->held[draw_below(&endpoint->random, (size_t)endpoint->nheld)];
@@ -128,10 +153,13 @@ static int poll_events(weft_endpoint_t *endpoint, weft_event_t *events, int capa
         *events = (weft_event_t){WEFT_EVENT_FAILED, .context = write.context};
         if (result == WEFT_TRANSPORT_FAILED) return 1;
     }
-    return endpoint->ofi->poll(endpoint->inner, events, 1 + draw_below(&endpoint->random, (size_t)capacity));
+    return delay_ends(
+        endpoint, events,
+        endpoint->ofi->poll(endpoint->inner, events, 1 + draw_below(&endpoint->random, (size_t)capacity)));
 }
 
 static int prepare_sleep(weft_endpoint_t *endpoint, struct pollfd *descriptors, int capacity) {
+    if (endpoint->nlate > 0) return WEFT_SLEEP_BLIND;
     return endpoint->nheld > 0 ? WEFT_SLEEP_NOT_NOW
                                : endpoint->ofi->prepare_sleep(endpoint->inner, descriptors, capacity);
 }

@@ -136,6 +136,8 @@ static bool receive_part(struct weft_post *post, struct correspondent *correspon
     if (!receive || !open_stream(post, correspondent)) return false;
     struct weft_channel *stream = correspondent->stream;
     struct weft_header wanted = {receive->ticket, next_part(stream, receive)}, found;
+    /* With no data to come, nothing else shows that the grant has gone out. */
+    if (wanted.bytes == 0 && !weft_channel_settled(correspondent->words)) return false;
     if (wanted.bytes > 0) {
         char *landing = (char *)receive->transfer.buffer + receive->moved;
         if (!weft_channel_await(stream, &wanted, landing, &found)) return false;
@@ -160,7 +162,8 @@ static bool receive_part(struct weft_post *post, struct correspondent *correspon
 static bool finish_settled(struct weft_post *post, struct correspondent *correspondent) {
     struct weft_queue *settling = &correspondent->stages[SETTLING];
     bool moved = false;
-    for (; settling->first; moved = true) {
+    /* A write that has failed is settled too. */
+    for (; settling->first && post->mesh->suspicion.status == WEFT_OK; moved = true) {
         struct weft_channel *channel = settling->first->ticket ? correspondent->stream : correspondent->words;
         if (channel && !weft_channel_settled(channel)) break;
         weft_post_finish(post, weft_queue_take(settling, NULL));

@@ -98,9 +98,12 @@ static bool advance(struct weft_engine *engine) {
     return weft_mesh_progress(&engine->mesh) || moved;
 }
 
-static bool must_break(const struct weft_engine *engine) {
+static bool must_break(struct weft_engine *engine) {
     weft_status_t status = weft_fault_status(&engine->fault);
     if (status == WEFT_OK) return false;
+    /* The grace starts now, however long the call has waited already. */
+    if (!engine->mourning) end_stall(engine);
+    engine->mourning = true;
     const struct weft_wait *wait = &engine->stall.wait;
     bool may_finish = status == WEFT_PEER_FAILED && engine->mesh.suspicion.status == WEFT_OK &&
                       (engine->running || engine->post.open > 0);
@@ -117,7 +120,7 @@ static void idle(struct weft_engine *engine) {
     }
     int64_t until = weft_stall_examine(engine);
     if (weft_fault_status(&engine->fault) != WEFT_OK)
-        until = must_break(engine) ? 0 : stall->wait.since + grace_after_death;
+        until = engine->mourning ? stall->wait.since + grace_after_death : 0;
     weft_mesh_sleep(&engine->mesh, &stall->wait, until);
     weft_mesh_cancel_sleep(&engine->mesh);
     stall->announced = false;

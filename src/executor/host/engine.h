@@ -34,7 +34,7 @@ struct weft_engine {
     void *recipes;
     struct weft_queue collectives; /* the first is running, if `running` */
     struct weft_queue finished;    /* for the owner to report: with the fault if `broken`, else as done */
-    bool running, broken;
+    bool running, mourning, broken;
     struct weft_stall stall;
 };
 
@@ -46,9 +46,10 @@ void weft_engine_free(struct weft_engine *engine);
 /* Moves the operations to the engine. */
 void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations);
 
-/* Whether an operation is unfinished, or a peer awaits this rank's attention. */
+/* Whether an operation or a failure is unfinished, or a peer awaits this rank's attention. */
 static inline bool weft_engine_is_busy(const struct weft_engine *engine) {
     return engine->collectives.first || engine->post.open > 0 ||
+           (engine->mesh.suspicion.status != WEFT_OK && !engine->broken) ||
            (engine->mesh.net && weft_mesh_unconfirmed_peer(&engine->mesh) >= 0);
 }
 

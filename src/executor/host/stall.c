@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static const int64_t first_probe = 500 * WEFT_MILLISECOND, longest_between_probes = 8 * WEFT_SECOND;
 static const int64_t suspicion_time = WEFT_SECOND;
@@ -11,8 +12,8 @@ static const int64_t suspicion_time = WEFT_SECOND;
 struct survey {
     struct weft_engine *engine;
     struct weft_control *control;
-    bool probes;
-    int peer; /* one that has left, if `left`; else the first; -1 if there is none */
+    bool *probed; /* by rank; NULL if it is not the time to probe */
+    int peer;     /* one that has left, if `left`; else the first; -1 if there is none */
     bool left;
     const struct weft_transfer_call *transfer; /* that waits for it; NULL for the collective */
 };
@@ -23,7 +24,8 @@ static void probe(struct weft_engine *engine, int peer) {
 
 static void survey_peer(struct survey *survey, int peer, const struct weft_transfer_call *transfer) {
     bool is_other = peer != survey->engine->mesh.options.rank;
-    if (is_other && survey->probes) probe(survey->engine, peer);
+    if (is_other && survey->probed && !survey->probed[peer]) probe(survey->engine, peer);
+    if (survey->probed) survey->probed[peer] = true;
     bool left = is_other && weft_control_peer(survey->control, peer).left;
     if (survey->left || (survey->peer >= 0 && !left)) return;
     survey->peer = peer;
@@ -47,14 +49,15 @@ static void survey_transfer(void *context, const struct weft_transfer_call *tran
 }
 
 static struct survey take_survey(struct weft_engine *engine, bool probes) {
-    struct survey survey = {
-        .engine = engine, .control = engine->mesh.options.control, .probes = probes, .peer = -1};
+    struct survey survey = {.engine = engine, .control = engine->mesh.options.control, .peer = -1};
+    if (probes) survey.probed = calloc((size_t)engine->mesh.options.cluster->nranks, sizeof(bool));
     int peers[WEFT_PROGRAM_LANES];
     int count = engine->running ? weft_run_awaited(&engine->run, peers) : 0;
     for (int i = 0; i < count; i++) survey_peer(&survey, peers[i], NULL);
     weft_post_visit(&engine->post, survey_transfer, &survey);
     int unconfirmed = survey.peer < 0 ? weft_mesh_unconfirmed_peer(&engine->mesh) : -1;
     if (unconfirmed >= 0) survey.peer = unconfirmed;
+    free(survey.probed);
     return survey;
 }
 
@@ -120,7 +123,10 @@ int64_t weft_stall_examine(struct weft_engine *engine) {
 
     /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
     if (survey.left ? stall->departed == survey.peer : now >= deadline) give_up(&survey);
-    if (survey.left) stall->departed = survey.peer;
-    if (survey.left) return now;
+    if (survey.left) {
+        stall->departed = survey.peer;
+        engine->has_news = true; /* its last letter may be queued and not yet announced */
+        return now;
+    }
     return since + stall->next_probe < deadline ? since + stall->next_probe : deadline;
 }
