@@ -113,22 +113,28 @@ static void abort_ends_every_call(struct rank *self) {
     }
 }
 
-/* The lender fails and overwrites its buffer, which the trial does on discarding it, while a peer is reading.
- */
+/* Rank 1 is stopped within a broadcast. Rank 2's death fails the root, which then overwrites what it lent. */
 static void no_success_from_a_buffer_taken_back(struct rank *self) {
-    for (int i = 0; i < repeats(8); i++) {
-        pthread_t thread;
-        bool aborts = self->rank == 0;
-        struct call call = plain_call(BROADCAST, 64 * KIB, 0);
-        call.shared_input = i % 2 ? ALL_RANKS : NO_RANKS;
-        rejoin(self, NULL);
-        meet(self);
-        if (aborts) EXPECT(pthread_create(&thread, NULL, abort_soon, self->comm) == 0);
-        weft_status_t status;
-        while ((status = try_call(self->comm, call)) == WEFT_OK) call.seed++;
-        EXPECT_ERROR(status, WEFT_ABORTED, "rank 0");
-        if (aborts) pthread_join(thread, NULL);
+    struct trial trial;
+    weft_request_t request;
+    pid_t reader = getpid();
+    check_call(self->comm, plain_call(BROADCAST, 1, 0));
+    share(self, 1, &reader, sizeof reader);
+    trial_prepare(&trial, self->comm, plain_call(BROADCAST, 1000, 1), NULL);
+    if (self->rank == 0) {
+        sleep_us(100000);
+        EXPECT(kill(reader, SIGSTOP) == 0);
+        sleep_us(100000);
     }
+    EXPECT_OK(weft_group_start());
+    EXPECT_OK(trial_issue(&trial));
+    EXPECT_OK(weft_group_end_async(&request));
+    weft_status_t status = weft_wait(request);
+    if (self->rank == 2) die(self);
+    if (self->rank == 0) buffer_scribble(&trial.input.buffer);
+    if (self->rank == 0) EXPECT(kill(reader, SIGCONT) == 0);
+    meet(self);
+    (status == WEFT_OK ? trial_finish : trial_discard)(&trial);
 }
 
 static void mismatched_calls_are_shown(struct rank *self) {
@@ -263,7 +269,7 @@ int main(int argc, char **argv) {
         JOB(a_late_rank_times_out, "aa", .settings = "WEFT_TIMEOUT=2"),
         JOB(abort_ends_every_call, "aaa", .threads = true),
         JOB(abort_ends_every_call, "aab"),
-        JOB(no_success_from_a_buffer_taken_back, "aa", .settings = "WEFT_SINGLE_COPY=on"),
+        JOB(no_success_from_a_buffer_taken_back, "aaa", .settings = "WEFT_SINGLE_COPY=on"),
         JOB(mismatched_calls_are_shown, "aa"),
         JOB(mismatched_calls_are_shown, "ab"),
         JOB(uneven_lengths_are_compared, "aa"),
