@@ -131,7 +131,7 @@ static void no_success_from_a_buffer_taken_back(struct rank *self) {
     EXPECT_OK(weft_group_end_async(&request));
     weft_status_t status = weft_wait(request);
     if (self->rank == 2) die(self);
-    if (self->rank == 0) buffer_scribble(&trial.input.buffer);
+    if (self->rank == 0) buffer_scribble(&trial.output.buffer);
     if (self->rank == 0) EXPECT(kill(reader, SIGCONT) == 0);
     meet(self);
     (status == WEFT_OK ? trial_finish : trial_discard)(&trial);
