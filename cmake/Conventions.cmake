@@ -15,6 +15,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${WEFT_WERROR}>:-Werror>)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # gcc would clear small structs with `rep stos`, which takes a tenth of a small call to start up.
+    add_compile_options(-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+endif()
 if(WEFT_SANITIZE)
     add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     # ThreadSanitizer ignores fences. Weft's order only flags against flags, and never guard plain data.

@@ -1,6 +1,7 @@
 /* The two ways to read a neighbour's own memory: through the kernel, and through a mapping. */
 #include "channel/node.h"
 
+#include "base/log.h"
 #include "base/process.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 bool weft_neighbour_read(const struct weft_neighbour *neighbour, void *to, uint64_t from, size_t bytes) {
     struct iovec local = {to, bytes}, remote = {(void *)(uintptr_t)from, bytes};
@@ -22,6 +24,40 @@ bool weft_neighbour_is_readable(const struct weft_neighbour *neighbour) {
     uint64_t proof = 0;
     return weft_neighbour_read(neighbour, &proof, neighbour->contact.proof_address, sizeof proof) &&
            proof == neighbour->contact.proof;
+}
+
+static bool kernel_copy_pays;
+
+/* Either way the data crosses between cores once. The kernel's way adds the pinning of pages, and the other
+ * adds a local copy, so it pays if it takes less than two of those. Machines differ severalfold in this. */
+static void time_kernel_copy(void) {
+    enum { BYTES = 128 << 10, TRIES = 4 };
+    void *(*volatile copy)(void *, const void *, size_t) = memcpy; /* so that it is not optimised away */
+    const struct weft_neighbour self = {.contact.pid = getpid()};
+    char *from = malloc(2 * BYTES);
+    if (!from) return;
+    memset(from, 1, 2 * BYTES);
+    int64_t own = WEFT_NEVER, kernels = WEFT_NEVER;
+    for (int i = 0; i < TRIES; i++) {
+        int64_t start = weft_now();
+        copy(from + BYTES, from, BYTES);
+        int64_t middle = weft_now();
+        bool read = weft_neighbour_read(&self, from + BYTES, (uintptr_t)from, BYTES);
+        int64_t end = weft_now();
+        if (middle - start < own) own = middle - start;
+        if (read && end - middle < kernels) kernels = end - middle;
+    }
+    free(from);
+    kernel_copy_pays = kernels < 2 * own;
+    weft_log(WEFT_LOG_INFO,
+             "process_vm_readv takes %.1f times as long as memcpy, so WEFT_SINGLE_COPY=auto %s it",
+             (double)kernels / (double)own, kernel_copy_pays ? "uses" : "avoids");
+}
+
+bool weft_kernel_copy_pays(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, time_kernel_copy);
+    return kernel_copy_pays;
 }
 
 static weft_status_t open_view(const struct weft_node *node, int peer, struct weft_view *view) {

@@ -76,6 +76,9 @@ void weft_node_withdraw(struct weft_node *node);
 
 bool weft_neighbour_is_readable(const struct weft_neighbour *neighbour);
 
+/* Whether reading through the kernel costs less here than a second copy. The first call measures it. */
+bool weft_kernel_copy_pays(void);
+
 /* Returns false with errno set on failure. */
 bool weft_neighbour_read(const struct weft_neighbour *neighbour, void *to, uint64_t from, size_t bytes);
 

@@ -225,7 +225,7 @@ void *weft_shm_claim(struct weft_channel *channel, size_t bytes, bool may_overwr
 
 static bool should_read_through_kernel(const struct shm_channel *shm, size_t bytes, bool lands) {
     int setting = shm->common.mesh->options.settings->single_copy;
-    bool pays = lands && bytes >= least_system_loan;
+    bool pays = lands && bytes >= least_system_loan && weft_kernel_copy_pays();
     return (setting == WEFT_ON || (setting == WEFT_AUTO && pays)) &&
            atomic_load_explicit(&shm->out->reads_sender, memory_order_relaxed);
 }

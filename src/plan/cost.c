@@ -13,12 +13,11 @@ struct link {
     int copies;
 };
 
-static const struct link shared_memory = {0.15, 0.03, 20e3, 40e3, 32 * KIB, 2};
+static const struct link shared_memory = {0.15, 0.03, 20e3, 40e3, 128 * KIB, 1};
 static const struct link network = {1.5, 2.0, 8e3, 40e3, 1024 * KIB, 2};
 
 /* Where ranks share CPUs, each round waits until all of them have had their turn. */
 static const double turn_us = 1.2;
-static const size_t crowded_grain = 128 * KIB;
 
 /* Bounds what may wait for one rank at once, however many peers send to it. */
 static const size_t most_waiting_bytes = 8192 * KIB;
@@ -31,7 +30,7 @@ static struct link slowest_link(const struct weft_cluster *cluster) {
     link.overhead *= crowd;
     link.sent_per_us /= crowd;
     link.handled_per_us /= crowd;
-    if (link.grain < crowded_grain) link.grain = crowded_grain;
+
     return link;
 }
 
