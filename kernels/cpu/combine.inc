@@ -123,6 +123,11 @@ INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, 
         at += (lanes);                                                                                \
     } while (0)
     if (lanes > 0 && lanes < count) COMBINE_TWO(lanes, false);
+    while ((count - at) * sizeof(ELEMENT) > PREFETCH_BYTES) {
+        __builtin_prefetch((const char *)left + at * sizeof(ELEMENT) + PREFETCH_BYTES);
+        __builtin_prefetch((const char *)right + at * sizeof(ELEMENT) + PREFETCH_BYTES);
+        COMBINE_TWO(LANES, stream);
+    }
     while (count - at >= LANES) COMBINE_TWO(LANES, stream);
     if ((lanes = count - at) > 0) COMBINE_TWO(lanes, false);
 #undef COMBINE_TWO

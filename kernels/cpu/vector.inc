@@ -7,6 +7,9 @@
 
 /* ---- Memory ---- */
 
+/* Lines from another core take longer to come than the hardware looks ahead. */
+enum { PREFETCH_BYTES = 1024 };
+
 INLINE size_t bytes_to_boundary(const void *pointer) {
     return -(uintptr_t)pointer % VECTOR_BYTES;
 }

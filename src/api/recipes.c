@@ -79,7 +79,7 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
     struct weft_question question = ask(shape, options);
     struct weft_choice choice = weft_planner_choose(recipes->planner, &question);
     struct weft_recipe recipe = {
-        .algorithm = weft_algorithm_name(choice.algorithm),
+        .algorithm = options->cluster->nranks > 1 ? weft_algorithm_name(choice.algorithm) : "",
         .reduction = {shape->type, shape->op, options->cluster->nranks, question.partial_bytes}};
     weft_status_t status = find_program(recipes, &choice, shape->root, &recipe.program);
     if (status != WEFT_OK) return status;

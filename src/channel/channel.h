@@ -45,11 +45,11 @@ static inline void *weft_channel_claim(struct weft_channel *channel, size_t byte
 }
 
 /* In place of a claim: whether the channel will take the next message from `data`, which must then stay
- * unchanged from the post until the peer has received it. `lands` says that the peer only copies it. */
+ * unchanged from the post until the peer has received it.  */
 static inline bool weft_channel_borrow(struct weft_channel *channel, const void *data, size_t bytes,
-                                       bool lands) {
+                                       enum weft_loan_kind kind) {
     return channel->is_network ? weft_net_borrow(channel, data, bytes)
-                               : weft_shm_borrow(channel, data, bytes, lands);
+                               : weft_shm_borrow(channel, data, bytes, kind);
 }
 
 static inline void weft_channel_post(struct weft_channel *channel, struct weft_header header) {

@@ -16,6 +16,13 @@ static inline bool weft_headers_match(struct weft_header a, struct weft_header b
     return a.signature == b.signature && a.bytes == b.bytes;
 }
 
+/* What a loan is, which decides whether it beats a copy. */
+enum weft_loan_kind {
+    WEFT_LOAN_COPIED,   /* the peer only copies it */
+    WEFT_LOAN_COMBINED, /* the peer reduces it */
+    WEFT_LOAN_CHANGING, /* this rank's reduction writes it, so its cache lines would cross twice */
+};
+
 /* The first member of each kind's own state. */
 struct weft_channel {
     bool is_network;

@@ -223,19 +223,21 @@ void *weft_shm_claim(struct weft_channel *channel, size_t bytes, bool may_overwr
     return buffer(shm, shm->places[cell]);
 }
 
-static bool should_read_through_kernel(const struct shm_channel *shm, size_t bytes, bool lands) {
+static bool should_read_through_kernel(const struct shm_channel *shm, size_t bytes,
+                                       enum weft_loan_kind kind) {
     int setting = shm->common.mesh->options.settings->single_copy;
-    bool pays = lands && bytes >= least_system_loan && weft_kernel_copy_pays();
+    bool pays = kind == WEFT_LOAN_COPIED && bytes >= least_system_loan && weft_kernel_copy_pays();
     return (setting == WEFT_ON || (setting == WEFT_AUTO && pays)) &&
            atomic_load_explicit(&shm->out->reads_sender, memory_order_relaxed);
 }
 
-bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, bool lands) {
+bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, enum weft_loan_kind kind) {
     struct shm_channel *shm = shm_of(channel);
     struct loan loan;
     if (bytes <= INLINE_BYTES) return false;
-    if (bytes < least_mapped_loan || !weft_memory_locate(data, bytes, &loan.key, &loan.address)) {
-        if (!should_read_through_kernel(shm, bytes, lands)) return false;
+    if (bytes < least_mapped_loan || kind == WEFT_LOAN_CHANGING ||
+        !weft_memory_locate(data, bytes, &loan.key, &loan.address)) {
+        if (!should_read_through_kernel(shm, bytes, kind)) return false;
         loan = (struct loan){0, (uintptr_t)data};
     }
     shm->out->cells[shm->sent % CELLS].loan = loan;

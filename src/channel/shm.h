@@ -15,7 +15,7 @@ void weft_shm_release(struct weft_channel *channel);
 
 bool weft_shm_has_room(struct weft_channel *channel, size_t bytes);
 void *weft_shm_claim(struct weft_channel *channel, size_t bytes, bool may_overwrite);
-bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, bool lands);
+bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, enum weft_loan_kind kind);
 void weft_shm_post(struct weft_channel *channel, struct weft_header header);
 bool weft_shm_settled(struct weft_channel *channel);
 

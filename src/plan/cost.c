@@ -17,10 +17,13 @@ static const struct link shared_memory = {0.15, 0.03, 20e3, 40e3, 128 * KIB, 1};
 static const struct link network = {1.5, 2.0, 8e3, 40e3, 1024 * KIB, 2};
 
 /* Where ranks share CPUs, each round waits until all of them have had their turn. */
-static const double turn_us = 1.2;
+static const double turn_us = 3;
 
-/* Bounds what may wait for one rank at once, however many peers send to it. */
-static const size_t most_waiting_bytes = 8192 * KIB;
+/* What waits for one rank at once, however many peers send to it, should fit its pool of slots or its share
+ * of the cache. */
+static size_t most_waiting_bytes(const struct weft_cluster *cluster) {
+    return cluster->nnodes > 1 ? 8192 * KIB : cluster->l3_bytes / (size_t)cluster->largest_node;
+}
 
 static struct link slowest_link(const struct weft_cluster *cluster) {
     struct link link = cluster->nnodes > 1 ? network : shared_memory;
@@ -39,7 +42,7 @@ struct weft_choice weft_price(const struct weft_algorithm *algorithm, const stru
     struct link link = slowest_link(cluster);
     struct weft_cost cost = algorithm->cost(cluster->nranks);
     size_t grain = link.grain;
-    while (grain > 4 * KIB && grain * (size_t)cost.fan_in > most_waiting_bytes) grain /= 2;
+    while (grain > 8 * KIB && grain * (size_t)cost.fan_in > most_waiting_bytes(cluster)) grain /= 2;
 
     double bytes = (double)question->bytes, sent = cost.sent * bytes;
     double message = cost.messages > 0 ? sent / cost.messages : 0;

@@ -120,7 +120,7 @@ static bool send_part(struct weft_post *post, struct correspondent *corresponden
     if (bytes > 0) {
         const char *data = (const char *)send->transfer.buffer + send->moved;
         if (!weft_channel_has_room(stream, bytes)) return false;
-        if (!weft_channel_borrow(stream, data, bytes, true)) {
+        if (!weft_channel_borrow(stream, data, bytes, WEFT_LOAN_COPIED)) {
             void *message = weft_channel_claim(stream, bytes, false);
             if (!message) return false;
             memcpy(message, data, bytes);

@@ -101,6 +101,11 @@ static const void *lendable(const struct act *act) {
     return act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
 }
 
+static enum weft_loan_kind loan_kind(const struct act *act) {
+    if (!act->recipe->combine) return WEFT_LOAN_COPIED;
+    return act->move->writes_output || act->run->in_place ? WEFT_LOAN_CHANGING : WEFT_LOAN_COMBINED;
+}
+
 static bool open_messages(const struct act *act, bool *lent) {
     const struct weft_move *move = act->move;
     for (int i = 0; i < move->nsources; i++) {
@@ -114,7 +119,7 @@ static bool open_messages(const struct act *act, bool *lent) {
         struct weft_channel *channel = move->destinations[i].channel;
         if (!channel) continue;
         const void *loan = lendable(act);
-        bool borrows = loan && weft_channel_borrow(channel, loan, bytes, !recipe->combine);
+        bool borrows = loan && weft_channel_borrow(channel, loan, bytes, loan_kind(act));
         char *message = act->messages[move->nsources + i] =
             borrows ? NULL : weft_channel_claim(channel, bytes, one_width);
         if (!borrows && !message) return false;
