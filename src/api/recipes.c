@@ -84,6 +84,8 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
     weft_status_t status = find_program(recipes, &choice, shape->root, &recipe.program);
     if (status != WEFT_OK) return status;
     weft_recipe_complete(&recipe, call, choice.message_bytes, recipes->engine->run.kernels, options->cluster);
+    status = weft_run_reserve(&recipes->engine->run, &recipe, call);
+    if (status != WEFT_OK) return status;
     *entry = (struct weft_cached_recipe){call->signature, recipe};
     weft_log(WEFT_LOG_TRACE,
              "rank %d: %s of %zu bytes runs as %s, in slices of %zu elements on %d lanes; predicted %.1f us",

@@ -7,6 +7,9 @@
 /* Up to here, a message can be received without knowing its length. */
 enum { WEFT_SMALL_BYTES = 32 << 10 };
 
+/* Up to here, no channel borrows. */
+enum { WEFT_NEVER_LENT_BYTES = 1024 };
+
 struct weft_header {
     uint64_t signature; /* the sender's idea of what the message belongs to */
     size_t bytes;

@@ -234,7 +234,7 @@ static bool should_read_through_kernel(const struct shm_channel *shm, size_t byt
 bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, enum weft_loan_kind kind) {
     struct shm_channel *shm = shm_of(channel);
     struct loan loan;
-    if (bytes <= INLINE_BYTES) return false;
+    if (bytes <= WEFT_NEVER_LENT_BYTES) return false;
     if (bytes < least_mapped_loan || kind == WEFT_LOAN_CHANGING ||
         !weft_memory_locate(data, bytes, &loan.key, &loan.address)) {
         if (!should_read_through_kernel(shm, bytes, kind)) return false;

@@ -64,12 +64,13 @@ static bool advance_collective(struct weft_engine *engine) {
         const struct weft_recipe *recipe = NULL;
         weft_status_t status =
             moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
-        if (status == WEFT_OK && recipe) status = weft_run_start(&engine->run, recipe, call, number);
+
         if (status != WEFT_OK) {
             weft_mesh_fail(&engine->mesh, status);
             return false;
         }
         atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
+        if (recipe) weft_run_start(&engine->run, recipe, call, number);
         engine->running = recipe != NULL;
     }
     bool moved = engine->running && weft_run_advance(&engine->run);

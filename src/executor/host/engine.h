@@ -7,7 +7,7 @@
 #include "executor/host/post.h"
 #include "executor/host/run.h"
 
-/* The recipe lasts until the next call of this. */
+/* The recipe has its room in the engine's run, and lasts until the next call of this. */
 typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_collective_call *call,
                                           const struct weft_recipe **recipe);
 

@@ -3,30 +3,40 @@
 
 #include <inttypes.h>
 
+#define INLINE static inline __attribute__((always_inline))
+
 /* A move in hand. Its arrays have an entry for each source and then for each destination. */
 struct act {
     struct weft_run *run;
+    int lane;
+    int nsources, ndestinations;
+    bool plain;      /* one block, of a call that is neither uneven nor pre-multiplied */
+    char **messages; /* of peers; NULL for a destination that borrows */
+    void **pointers; /* for the kernel */
+
     const struct weft_recipe *recipe;
     const struct weft_move *move;
-    int lane;
     size_t first; /* the slice's first element within each block */
     size_t count; /* in all of the move's blocks */
     uint64_t signature;
-    void *landing;   /* where a lone peer's message is only copied to, or NULL */
-    char **messages; /* of peers; NULL for a destination that borrows */
+    void *landing; /* where a lone peer's message is only copied to, or NULL */
 };
 
 /* ---- Blocks ---- */
 
-static size_t block_length(const struct act *act, int block) {
+INLINE int count_blocks(const struct act *act) {
+    return act->plain ? 1 : act->move->nblocks;
+}
+
+INLINE size_t block_length(const struct act *act, int block) {
     const struct weft_side *side = act->move->writes_output ? &act->run->output : &act->run->input;
-    if (side->blocks.counts) return side->blocks.counts[block];
+    if (!act->plain && side->blocks.counts) return side->blocks.counts[block];
     size_t start = (size_t)block * act->recipe->block, total = act->recipe->total;
     if (start >= total) return 0;
     return total - start < act->recipe->block ? total - start : act->recipe->block;
 }
 
-static size_t slice_length(const struct act *act, int index) {
+INLINE size_t slice_length(const struct act *act, int index) {
     const struct weft_move *move = act->move;
     int blocks = act->recipe->program->schedule.blocks;
     size_t length = block_length(
@@ -36,7 +46,7 @@ static size_t slice_length(const struct act *act, int index) {
 }
 
 /* The slice of an end's block, which is not empty. */
-static inline char *locate(const struct act *act, const struct weft_end *end, int index) {
+INLINE char *locate(const struct act *act, const struct weft_end *end, int index) {
     const struct weft_schedule *schedule = &act->recipe->program->schedule;
     int wrap = end->kind == WEFT_SCRATCH ? schedule->scratch_blocks : schedule->blocks;
     size_t block =
@@ -45,22 +55,23 @@ static inline char *locate(const struct act *act, const struct weft_end *end, in
         return (char *)act->run->scratch.start +
                ((size_t)act->lane * (size_t)wrap + block) * act->recipe->scratch_bytes;
     const struct weft_side *side = end->kind == WEFT_INPUT ? &act->run->input : &act->run->output;
-    size_t offset = side->blocks.offsets ? side->blocks.offsets[block] : block * side->stride;
+    size_t offset = !act->plain && side->blocks.offsets ? side->blocks.offsets[block] : block * side->stride;
     return side->start + (offset + act->first) * act->recipe->widths[WEFT_RAW];
 }
 
 /* ---- Peers ---- */
 
-static struct weft_header header_for(const struct act *act, enum weft_form form) {
+INLINE struct weft_header header_for(const struct act *act, enum weft_form form) {
     return (struct weft_header){act->signature, act->count * act->recipe->widths[form]};
 }
 
-__attribute__((cold)) static void report_mismatch(const struct act *act, int peer, struct weft_header found) {
-    struct weft_mesh *mesh = act->run->mesh;
-    uint64_t their_length = found.signature - act->run->signature;
-    if (act->run->call->shape.collective == WEFT_ALL_TO_ALL_V && their_length < UINT64_C(1) << 48)
+__attribute__((cold, noinline)) static void report_mismatch(const struct weft_run *run, int peer,
+                                                            struct weft_header found, size_t length) {
+    struct weft_mesh *mesh = run->mesh;
+    uint64_t their_length = found.signature - run->signature;
+    if (run->call->shape.collective == WEFT_ALL_TO_ALL_V && their_length < UINT64_C(1) << 48)
         weft_set_error("in all_to_all_v, rank %d sends %" PRIu64 " elements to rank %d, which expects %zu",
-                       peer, their_length, mesh->options.rank, block_length(act, act->move->block));
+                       peer, their_length, mesh->options.rank, length);
     else
         weft_set_error("rank %d got a message from %s that belongs to another collective, or to one with "
                        "other arguments",
@@ -69,21 +80,21 @@ __attribute__((cold)) static void report_mismatch(const struct act *act, int pee
 }
 
 /* Returns a peer that is not ready, or -1. */
-static int find_unready(const struct act *act) {
+INLINE int find_unready(const struct act *act) {
     const struct weft_move *move = act->move;
     int unready = -1;
-    for (int i = 0; i < move->nsources; i++) {
+    for (int i = 0; i < act->nsources; i++) {
         struct weft_channel *channel = move->sources[i].channel;
         /* Awaiting is what grants a network peer its place, so that cannot wait for the others. */
         if (!channel || (unready >= 0 && !channel->is_network)) continue;
         struct weft_header wanted = header_for(act, move->forms[i]), found;
         bool has_come = weft_channel_await(channel, &wanted, act->landing, &found);
         if (has_come && weft_headers_match(wanted, found)) continue;
-        if (has_come) report_mismatch(act, channel->peer, found);
+        if (has_come) report_mismatch(act->run, channel->peer, found, block_length(act, move->block));
         if (unready < 0) unready = channel->peer;
     }
     size_t bytes = header_for(act, move->step->result).bytes;
-    for (int i = 0; i < move->ndestinations && unready < 0; i++) {
+    for (int i = 0; i < act->ndestinations && unready < 0; i++) {
         struct weft_channel *channel = move->destinations[i].channel;
         if (channel && !weft_channel_has_room(channel, bytes)) unready = channel->peer;
     }
@@ -91,36 +102,36 @@ static int find_unready(const struct act *act) {
 }
 
 /* What peers may read in place of a copy, or NULL. */
-static const void *lendable(const struct act *act) {
+INLINE const void *lendable(const struct act *act) {
     const struct weft_move *move = act->move;
     enum weft_lending lending = move->step->lending;
-    if (act->count == 0 || lending == WEFT_LEND_NEVER ||
+    if (act->count * act->recipe->widths[WEFT_RAW] <= WEFT_NEVER_LENT_BYTES || lending == WEFT_LEND_NEVER ||
         (lending == WEFT_LEND_OUT_OF_PLACE && act->run->in_place))
         return NULL;
     if (move->writes_output) return locate(act, move->destinations, 0);
-    return act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
+    return !act->plain && act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
 }
 
-static enum weft_loan_kind loan_kind(const struct act *act) {
+INLINE enum weft_loan_kind loan_kind(const struct act *act) {
     if (!act->recipe->combine) return WEFT_LOAN_COPIED;
     return act->move->writes_output || act->run->in_place ? WEFT_LOAN_CHANGING : WEFT_LOAN_COMBINED;
 }
 
-static bool open_messages(const struct act *act, bool *lent) {
+INLINE bool open_messages(const struct act *act, bool *lent) {
     const struct weft_move *move = act->move;
-    for (int i = 0; i < move->nsources; i++) {
+    for (int i = 0; i < act->nsources; i++) {
         struct weft_channel *channel = move->sources[i].channel;
         if (channel && !(act->messages[i] = (char *)weft_channel_read(channel, act->landing))) return false;
     }
     const struct weft_recipe *recipe = act->recipe;
     size_t bytes = header_for(act, move->step->result).bytes;
     bool one_width = recipe->widths[WEFT_PARTIAL] == recipe->widths[WEFT_RAW];
-    for (int i = 0; i < move->ndestinations; i++) {
+    for (int i = 0; i < act->ndestinations; i++) {
         struct weft_channel *channel = move->destinations[i].channel;
         if (!channel) continue;
         const void *loan = lendable(act);
         bool borrows = loan && weft_channel_borrow(channel, loan, bytes, loan_kind(act));
-        char *message = act->messages[move->nsources + i] =
+        char *message = act->messages[act->nsources + i] =
             borrows ? NULL : weft_channel_claim(channel, bytes, one_width);
         if (!borrows && !message) return false;
         *lent |= borrows;
@@ -129,14 +140,14 @@ static bool open_messages(const struct act *act, bool *lent) {
 }
 
 /* Sending comes first, because a peer waits for it. */
-static bool close_messages(const struct act *act) {
+INLINE bool close_messages(const struct act *act) {
     const struct weft_move *move = act->move;
-    for (int i = 0; i < move->nsources; i++)
+    for (int i = 0; i < act->nsources; i++)
         if (move->sources[i].channel && !weft_channel_intact(move->sources[i].channel)) return false;
-    for (int i = 0; i < move->ndestinations; i++)
+    for (int i = 0; i < act->ndestinations; i++)
         if (move->destinations[i].channel)
             weft_channel_post(move->destinations[i].channel, header_for(act, move->step->result));
-    for (int i = 0; i < move->nsources; i++)
+    for (int i = 0; i < act->nsources; i++)
         if (move->sources[i].channel) weft_channel_release(move->sources[i].channel);
     return true;
 }
@@ -144,26 +155,26 @@ static bool close_messages(const struct act *act) {
 /* ---- The work ---- */
 
 /* `done` elements of each message belong to earlier blocks. */
-static void process_block(const struct act *act, int index, size_t done, size_t count, bool stream) {
+INLINE void process_block(const struct act *act, int index, size_t done, size_t count, bool stream) {
     const struct weft_move *move = act->move;
     const struct weft_recipe *recipe = act->recipe;
     const struct weft_run *run = act->run;
-    const void **sources = (const void **)act->messages + recipe->program->widest_move;
-    void **destinations = (void **)sources + move->nsources;
-    struct weft_operands operands = {sources, move->forms,        destinations, move->nsources,
+    const void **sources = (const void **)act->pointers;
+    void **destinations = act->pointers + act->nsources;
+    struct weft_operands operands = {sources, move->forms,        destinations, act->nsources,
                                      0,       move->step->result, stream};
     size_t width = recipe->widths[operands.result];
 
-    for (int i = 0; i < move->nsources; i++) {
+    for (int i = 0; i < act->nsources; i++) {
         const struct weft_end *end = &move->sources[i];
         sources[i] =
             end->channel ? act->messages[i] + done * recipe->widths[move->forms[i]] : locate(act, end, index);
-        if (end->kind != WEFT_INPUT || !run->call->shape.premultiplied) continue;
+        if (act->plain || end->kind != WEFT_INPUT || !run->call->shape.premultiplied) continue;
         run->kernels->scale(recipe->reduction.type, run->scaled.start, sources[i], &run->scalar, count);
         sources[i] = run->scaled.start;
     }
-    for (int i = 0; i < move->ndestinations; i++) {
-        char *message = act->messages[move->nsources + i];
+    for (int i = 0; i < act->ndestinations; i++) {
+        char *message = act->messages[act->nsources + i];
         if (!move->destinations[i].channel)
             destinations[operands.ndestinations++] = locate(act, &move->destinations[i], index);
         else if (message)
@@ -175,29 +186,32 @@ static void process_block(const struct act *act, int index, size_t done, size_t 
         recipe->combine(&recipe->reduction, &operands, count);
 }
 
-static void process(const struct act *act, bool lent) {
+INLINE void process(const struct act *act, bool lent) {
     const struct weft_move *move = act->move;
     /* In place, the output's lines have just been read and are in the cache anyway. */
     bool stream = act->recipe->streams && move->writes_output && !lent && !act->run->in_place;
-    for (size_t index = 0, done = 0; done < act->count; index++) {
-        size_t count = move->nblocks == 1 ? act->count : slice_length(act, (int)index);
-        if (count > 0) process_block(act, (int)index, done, count, stream);
+    size_t done = 0;
+    for (int index = 0; index < count_blocks(act); index++) {
+        size_t count = act->plain ? act->count : slice_length(act, index);
+        if (count > 0) process_block(act, index, done, count, stream);
         done += count;
     }
     if (stream) act->run->kernels->fence();
 }
 
-bool weft_move_try(struct weft_run *run, int lane) {
-    struct weft_cursor *cursor = &run->cursors[lane];
-    const struct weft_move *move = cursor->move;
-    struct act act = {
-        run,  run->recipe,        move, lane, cursor->slice * run->recipe->slice, 0, run->signature,
-        NULL, run->pointers.start};
-    for (int index = 0; index < move->nblocks; index++) act.count += slice_length(&act, index);
+INLINE bool try_act(struct act act) {
+    struct weft_run *run = act.run;
+    struct weft_cursor *cursor = &run->cursors[act.lane];
+    const struct weft_move *move = act.move = cursor->move;
+    act.recipe = run->recipe;
+    act.first = cursor->slice * act.recipe->slice;
+    act.signature = run->signature;
+    for (int index = 0; index < count_blocks(&act); index++) act.count += slice_length(&act, index);
     if (act.count == 0 && cursor->slice > 0) return true;
     /* Only the two ends know such a block's length, so it goes where the other end checks it. */
-    if (run->call->shape.collective == WEFT_ALL_TO_ALL_V) act.signature += block_length(&act, move->block);
-    if (move->copies && move->writes_output && move->nblocks == 1 && act.count > 0)
+    if (!act.plain && run->call->shape.collective == WEFT_ALL_TO_ALL_V)
+        act.signature += block_length(&act, move->block);
+    if (act.nsources == 1 && move->copies && move->writes_output && count_blocks(&act) == 1 && act.count > 0)
         act.landing = locate(&act, move->destinations, 0);
 
     bool lent = false;
@@ -205,4 +219,33 @@ bool weft_move_try(struct weft_run *run, int lane) {
     if (cursor->awaited >= 0 || !open_messages(&act, &lent)) return false;
     process(&act, lent);
     return close_messages(&act);
+}
+
+/* The commonest moves are compiled once more with their shape known, which removes the loops. */
+#define DEFINE_PLAIN(sources, destinations)                                                        \
+    static bool try_##sources##_to_##destinations(struct weft_run *run, int lane) {                \
+        char *messages[(sources) + (destinations)];                                                \
+        void *pointers[(sources) + (destinations)];                                                \
+        return try_act(                                                                            \
+            (struct act){run, lane, sources, destinations, true, messages, .pointers = pointers}); \
+    }
+
+DEFINE_PLAIN(1, 1)
+DEFINE_PLAIN(1, 2)
+DEFINE_PLAIN(2, 1)
+DEFINE_PLAIN(2, 2)
+
+static bool try_any(struct weft_run *run, int lane) {
+    const struct weft_move *move = run->cursors[lane].move;
+    void **space = run->pointers.start;
+    return try_act((struct act){run, lane, move->nsources, move->ndestinations, false, (char **)space,
+                                .pointers = space + run->recipe->program->widest_move});
+}
+
+bool weft_move_try(struct weft_run *run, int lane) {
+    const struct weft_move *move = run->cursors[lane].move;
+    if (!run->plain || move->nblocks > 1 || move->nsources > 2 || move->ndestinations > 2)
+        return try_any(run, lane);
+    if (move->nsources == 1) return move->ndestinations == 1 ? try_1_to_1(run, lane) : try_1_to_2(run, lane);
+    return move->ndestinations == 1 ? try_2_to_1(run, lane) : try_2_to_2(run, lane);
 }

@@ -60,10 +60,11 @@ void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collecti
 
 static bool reserve(struct weft_space *space, size_t bytes) {
     if (bytes <= space->bytes) return true;
+    void *start = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
+    if (!start) return false;
     free(space->start);
-    space->start = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
-    space->bytes = space->start ? bytes : 0;
-    return space->start != NULL;
+    *space = (struct weft_space){start, bytes};
+    return true;
 }
 
 static void lay_out(struct weft_run *run) {
@@ -76,6 +77,7 @@ static void lay_out(struct weft_run *run) {
     run->output = (struct weft_side){call->output, one_out ? 0 : block, call->output_blocks};
     /* Where one side is a single block, no algorithm's lending depends on it. */
     run->in_place = call->input == call->output;
+    run->plain = !call->shape.uneven && !call->shape.premultiplied;
     run->nslices = run->recipe->nslices;
     if (collective != WEFT_ALL_TO_ALL_V) return;
     int nranks = run->recipe->program->schedule.nranks;
@@ -84,8 +86,8 @@ static void lay_out(struct weft_run *run) {
     run->nslices = count_slices(block, run->recipe->slice);
 }
 
-weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
-                             const struct weft_collective_call *call, uint64_t number) {
+weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
+                               const struct weft_collective_call *call) {
     const struct weft_program *program = recipe->program;
     size_t width = recipe->widths[WEFT_RAW];
     if (!reserve(&run->scratch, (size_t)program->nlanes * (size_t)program->schedule.scratch_blocks *
@@ -93,11 +95,17 @@ weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *rec
         !reserve(&run->pointers, 2 * (size_t)program->widest_move * sizeof(void *)) ||
         (call->shape.premultiplied && !reserve(&run->scaled, recipe->slice * width)))
         return weft_fail_memory("a collective's scratch");
+    return WEFT_OK;
+}
+
+void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
+                    const struct weft_collective_call *call, uint64_t number) {
+    const struct weft_program *program = recipe->program;
     run->recipe = recipe;
     run->call = call;
     run->signature = weft_hash(call->signature, number);
     run->scalar = call->scalar;
-    if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, width);
+    if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, recipe->widths[WEFT_RAW]);
     lay_out(run);
 
     run->lanes_left = run->channels_settled = 0;
@@ -106,7 +114,6 @@ weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *rec
             run->cursors[lane] = (struct weft_cursor){program->lanes[lane].first, (size_t)copy, -1};
             run->lanes_left += (size_t)copy < run->nslices;
         }
-    return WEFT_OK;
 }
 
 /* Up to the end of the slice, so that the lanes take turns. */

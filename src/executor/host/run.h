@@ -47,7 +47,7 @@ struct weft_run {
     uint64_t signature, scalar;
     struct weft_side input, output;
     size_t nslices;
-    bool in_place;
+    bool in_place, plain; /* the second: neither uneven nor pre-multiplied */
     int lanes_left, channels_settled;
     struct weft_cursor cursors[WEFT_PROGRAM_LANES];
 
@@ -57,9 +57,13 @@ struct weft_run {
     } scratch, scaled, pointers;
 };
 
+/* Between calls: makes room for this recipe, for good. */
+weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
+                               const struct weft_collective_call *call);
+
 /* The recipe and the call must last until the run is done or abandoned. */
-weft_status_t weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
-                             const struct weft_collective_call *call, uint64_t number);
+void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
+                    const struct weft_collective_call *call, uint64_t number);
 
 /* Does a bounded amount of work, and returns whether there was any. Failures go to the mesh. */
 bool weft_run_advance(struct weft_run *run);
