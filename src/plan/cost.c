@@ -4,7 +4,7 @@
 
 #define KIB ((size_t)1 << 10)
 
-/* Times are in microseconds. The values come from sweeps with weft-bench; see docs/performance.md. */
+/* Times are in microseconds. The values are rough: docs/performance.md says where they were checked. */
 struct link {
     double latency;                     /* of one round */
     double overhead;                    /* for each message, at both ends together */
