@@ -15,7 +15,7 @@ struct weft_control;
 weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id);
 
 /* Ends the rendezvous of such an id, which will not be used. */
-void weft_id_cancel(const weft_unique_id_t *id);
+void weft_id_cancel(const weft_unique_id_t *unique);
 
 /* An id that names WEFT_ROOT, where rank 0 will serve the rendezvous. */
 weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id);

@@ -174,7 +174,7 @@ INLINE void process_block(const struct act *act, int index, size_t done, size_t 
         sources[i] = run->scaled.start;
     }
     for (int i = 0; i < act->ndestinations; i++) {
-        char *message = act->messages[act->nsources + i];
+        char *message = move->destinations[i].channel ? act->messages[act->nsources + i] : NULL;
         if (!move->destinations[i].channel)
             destinations[operands.ndestinations++] = locate(act, &move->destinations[i], index);
         else if (message)
@@ -224,7 +224,7 @@ INLINE bool try_act(struct act act) {
 /* The commonest moves are compiled once more with their shape known, which removes the loops. */
 #define DEFINE_PLAIN(sources, destinations)                                                        \
     static bool try_##sources##_to_##destinations(struct weft_run *run, int lane) {                \
-        char *messages[(sources) + (destinations)];                                                \
+        char *messages[(sources) + (destinations)] = {0};                                          \
         void *pointers[(sources) + (destinations)];                                                \
         return try_act(                                                                            \
             (struct act){run, lane, sources, destinations, true, messages, .pointers = pointers}); \
