@@ -31,7 +31,7 @@ static void *open_keeping_signals(void) {
  * libfabric starts. Returns whether it is off. */
 static bool turn_off_staging(void) {
     static char *const wanted[] = {"FI_NET_STAGING_SBUF_SIZE=0", "FI_TCP_STAGING_SBUF_SIZE=0", NULL};
-    static char **extended;
+    static char **volatile extended; /* kept for good: a reader may hold it after a setenv() replaces it */
     const char *net = getenv("FI_NET_STAGING_SBUF_SIZE"), *tcp = getenv("FI_TCP_STAGING_SBUF_SIZE");
     if (net || tcp) return net && tcp && strcmp(net, "0") == 0 && strcmp(tcp, "0") == 0;
     if (dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD)) return false;
