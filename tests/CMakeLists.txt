@@ -1,6 +1,6 @@
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)
-    message(WARNING "Without cmocka, no tests are built")
+    message(STATUS "Without cmocka, no tests are built")
     return()
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
