@@ -56,6 +56,8 @@ static const struct setting table[] = {
      .help = "Network interfaces to use: prefixes (eth,ib), exact names (=eth0) or all but some (^docker)"},
     {"WEFT_HOSTID", "NCCL_HOSTID", FIELD(TEXT, hostid),
      .help = "Ranks with different values are on different nodes, and use the network"},
+    {"WEFT_TOPO_FILE", "NCCL_TOPO_FILE", FIELD(TEXT, topo_file),
+     .help = "An XML file of hwloc's or NCCL's that describes this machine"},
     {"WEFT_ROOT", "NCCL_COMM_ID", FIELD(TEXT, root),
      .help = "The host:port at which rank 0 meets the others"},
     {"WEFT_RANK", FIELD(INTEGER, rank), .least = 0, .most = WEFT_MAX_RANKS - 1,

@@ -30,6 +30,7 @@ struct weft_settings {
     char plugin_path[WEFT_SETTING_BYTES];
     char socket_ifname[WEFT_SETTING_BYTES];
     char hostid[WEFT_SETTING_BYTES];
+    char topo_file[WEFT_SETTING_BYTES];
     char root[WEFT_SETTING_BYTES];
     int rank, world_size;          /* -1 where unset */
     int64_t timeout, peer_timeout; /* nanoseconds; 0 is none */

@@ -3,8 +3,7 @@
 #define WEFT_TOPOLOGY_TOPOLOGY_H
 
 #include "base/settings.h"
-
-enum { WEFT_CPU_MASK_WORDS = 16 };
+#include "topology/machine.h"
 
 /* Plain data with no padding, sent to every rank. */
 struct weft_place {
