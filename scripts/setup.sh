@@ -9,6 +9,7 @@ declare -A probes=(
     [cmake]="command -v cmake"
     [pkg-config]="command -v pkg-config"
     [libhwloc-dev]="pkg-config --exists hwloc"
+    [libexpat1-dev]="pkg-config --exists expat"
     [libfabric-dev]="pkg-config --exists libfabric"
     [libcmocka-dev]="pkg-config --exists cmocka"
     [jq]="command -v jq"
@@ -26,7 +27,7 @@ declare -A probes=(
 # require PACKAGE...: installs those that are missing, and what building needs.
 require() {
     local package missing=() as_root=()
-    for package in gcc libc6-dev make cmake pkg-config libhwloc-dev libfabric-dev "$@"; do
+    for package in gcc libc6-dev make cmake pkg-config libhwloc-dev libexpat1-dev libfabric-dev "$@"; do
         ${probes[$package]} >/dev/null 2>&1 || missing+=("$package")
     done
     ((${#missing[@]} > 0)) || return 0

@@ -1,6 +1,7 @@
 /* The weft command. */
 #include "base/parse.h"
 #include "cli/launch.h"
+#include "cli/topo.h"
 #include "kernels/cpu/kernels.h"
 #include "plan/plan.h"
 
@@ -80,6 +81,7 @@ static int list_settings(void) {
 int main(int argc, char **argv) {
     struct weft_text command = weft_text_trim(argv[1]), next = weft_text_trim(argc > 2 ? argv[2] : NULL);
     if (weft_text_is(command, "run")) return run(argc - 1, argv + 1);
+    if (weft_text_is(command, "topo")) return weft_command_topo(argc - 1, argv + 1);
     if (weft_text_is(command, "help|--help|-h") || weft_text_is(next, "--help|-h")) return print_usage();
     if (weft_text_is(command, "env") && argc == 2) return list_settings();
     if (weft_text_is(command, "version|--version")) {

@@ -42,6 +42,7 @@ struct weft_gpu {
     double switch_rate;                /* to all NVSwitches together; 0 if it has none */
     double peer_rates[WEFT_MOST_GPUS]; /* over direct NVLinks, by place in `gpus` */
     double cpu_rate;                   /* over NVLink or C2C; 0 if PCIe is its only way to the CPU */
+    double link_rate;                  /* of a single NVLink */
     bool reduces_in_switch;
     uint64_t clique; /* equal for the GPUs of one multi-node NVLink domain; 0 if it is in none */
 

@@ -44,6 +44,13 @@ weft_status_t weft_draft_add_switch_link(struct weft_draft *draft, int gpu, cons
     return weft_draft_add_nvlink(draft, gpu, to, rate);
 }
 
+void weft_draft_forget_nvlinks(struct weft_draft *draft, int gpu) {
+    int kept = 0;
+    for (int i = 0; i < draft->nnvlinks; i++)
+        if (draft->nvlinks[i].gpu != gpu) draft->nvlinks[kept++] = draft->nvlinks[i];
+    draft->nnvlinks = kept;
+}
+
 int weft_draft_find_device(const struct weft_draft *draft, const char *pci) {
     for (int i = 0; *pci && i < draft->nitems; i++)
         if (weft_is_device(draft->items[i].part.kind) && strcmp(draft->items[i].part.pci, pci) == 0) return i;

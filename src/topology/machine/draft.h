@@ -54,6 +54,8 @@ weft_status_t weft_draft_add_nvlink(struct weft_draft *draft, int gpu, int to, d
 /* A link to the NVSwitch at `pci`, which is added if it is new. An empty address is a hidden switch's. */
 weft_status_t weft_draft_add_switch_link(struct weft_draft *draft, int gpu, const char *pci, double rate);
 
+void weft_draft_forget_nvlinks(struct weft_draft *draft, int gpu);
+
 /* These return an index, or WEFT_NOWHERE. */
 int weft_draft_find_device(const struct weft_draft *draft, const char *pci);
 int weft_draft_find_numa(const struct weft_draft *draft, int numa);

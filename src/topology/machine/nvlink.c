@@ -135,6 +135,7 @@ void weft_connect_nvlinks(const struct weft_assembly *assembly) {
         const struct weft_item *item = weft_item_of(assembly, gpu->part);
         limit_to_model(assembly, gpu);
         gpu->reduces_in_switch = gpu->switch_rate > 0 && weft_gpu_sm(item) >= HOPPER;
+        gpu->link_rate = weft_nvlink_rate(item);
         gpu->clique = item->clique;
         if (gpu->cpu_rate == 0) gpu->cpu_rate = weft_gpu_model(item)->cpu_rate;
     }

@@ -1,0 +1,88 @@
+#include "cli/topo.h"
+
+#include "base/settings.h"
+#include "cli/launch.h"
+#include "cli/topo/views.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char tool[] = "weft topo";
+
+struct request {
+    const char *input, *name;
+    bool json, dot, help;
+};
+
+static int print_usage(void) {
+    fputs("Usage: weft topo [--input FILE | --machine NAME] [--json | --dot]\n"
+          "\n"
+          "Shows a machine's GPUs, NICs and links: by default this one's, with WEFT_TOPO_FILE laid over it.\n"
+          "  --input FILE    read hwloc's or NCCL's XML instead; - is standard input\n"
+          "  --machine NAME  use a built-in description instead\n"
+          "  --json          write JSON\n"
+          "  --dot           write a graph for Graphviz\n"
+          "\n"
+          "Built in:",
+          stdout);
+    for (int i = 0; weft_machine_builtin(i); i++) printf(" %s", weft_machine_builtin(i));
+    putchar('\n');
+    return EXIT_SUCCESS;
+}
+
+static weft_status_t parse(int argc, char **argv, struct request *request) {
+    static const struct option flags[] = {
+        {"input", required_argument, NULL, 'I'}, {"machine", required_argument, NULL, 'M'},
+        {"json", no_argument, NULL, 'J'},        {"dot", no_argument, NULL, 'D'},
+        {"help", no_argument, NULL, 'h'},        {0}};
+    for (int flag; (flag = getopt_long(argc, argv, "+:h", flags, NULL)) != -1;) {
+        switch (flag) {
+        case 'I': request->input = optarg; break;
+        case 'M': request->name = optarg; break;
+        case 'J': request->json = true; break;
+        case 'D': request->dot = true; break;
+        case 'h': request->help = true; return WEFT_OK;
+        default: return weft_refuse_flag(flag, argv);
+        }
+    }
+    if (optind < argc)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" needs --input or --machine before it", argv[optind]);
+    if (request->input && !*request->input)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "--input needs a file's name");
+    if (request->json && request->dot)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "give --json or --dot, not both");
+    return WEFT_OK;
+}
+
+weft_status_t weft_choose_machine(const char *input, const char *name, struct weft_machine *machine) {
+    *machine = (struct weft_machine){0};
+    if (input && name) return weft_fail(WEFT_INVALID_ARGUMENT, "give --input or --machine, not both");
+    if (name) return weft_machine_recall(name, machine);
+    if (input) return weft_machine_read(strcmp(input, "-") == 0 ? "/dev/stdin" : input, machine);
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    return status == WEFT_OK ? weft_machine_detect(settings.topo_file, machine) : status;
+}
+
+int weft_command_topo(int argc, char **argv) {
+    struct request request = {0};
+    if (parse(argc, argv, &request) != WEFT_OK) return weft_complain(tool, WEFT_EXIT_USAGE);
+    if (request.help) return print_usage();
+
+    struct weft_machine machine;
+    if (weft_choose_machine(request.input, request.name, &machine) != WEFT_OK)
+        return weft_complain(tool, request.name ? WEFT_EXIT_USAGE : EXIT_FAILURE);
+    if (request.json)
+        weft_show_json(&machine);
+    else if (request.dot)
+        weft_show_dot(&machine);
+    else
+        weft_show_text(&machine);
+    weft_machine_free(&machine);
+
+    if (fflush(stdout) == 0 && !ferror(stdout)) return EXIT_SUCCESS;
+    weft_set_system_error("cannot write the output");
+    return weft_complain(tool, EXIT_FAILURE);
+}
