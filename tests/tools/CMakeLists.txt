@@ -6,3 +6,7 @@ set_target_properties(corrupt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINA
 foreach(script bench command install namespaces)
     weft_add_script(${script} ${script} ${PROJECT_BINARY_DIR})
 endforeach()
+
+set(WEFT_TOPOLOGIES ${PROJECT_SOURCE_DIR}/../shared/topologies CACHE PATH "Real servers' topology files, for tests")
+weft_add_script(topo topo ${PROJECT_BINARY_DIR})
+weft_add_script(real_servers real_servers ${PROJECT_BINARY_DIR} ${WEFT_TOPOLOGIES})

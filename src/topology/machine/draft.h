@@ -22,7 +22,7 @@ struct weft_item {
     uint64_t clique;
 
     /* Of a NIC. */
-    bool has_verbs, has_netdev, is_down;
+    bool has_verbs, has_netdev, is_down, link_is_guessed;
     enum { WEFT_LAYER_UNKNOWN, WEFT_LAYER_INFINIBAND, WEFT_LAYER_ETHERNET } layer;
     double line_rate;
 };

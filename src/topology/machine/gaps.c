@@ -87,6 +87,7 @@ static void fill_nic(struct weft_draft *draft, struct weft_item *nic) {
     }
     if (nic->part.uplink == 0) {
         nic->part.uplink = nic->line_rate;
+        nic->link_is_guessed = true;
         weft_draft_guess(draft, "NICs with no PCIe link speed are taken to reach their line rate.");
     }
     if (weft_nic_kind(nic) == WEFT_EFA && nic->line_rate > by_model && nic->line_rate > nic->part.uplink) {

@@ -2,7 +2,7 @@
 #include "topology/machine/catalog.h"
 #include "topology/machine/stages.h"
 
-enum { HOPPER = 90, CUBE_GPUS = 8 };
+enum { HOPPER = 90, CUBE_GPUS = 8, FEWEST_SWITCH_LINKS = 6 };
 
 /* The GPUs of one model. */
 struct board {
@@ -47,6 +47,11 @@ static weft_status_t guess_mesh(struct weft_draft *draft, const struct board *bo
 static weft_status_t guess_links(struct weft_draft *draft, int gpu, bool has_switches) {
     struct board board = board_of(draft, &draft->items[gpu]);
     const struct weft_gpu_model *model = board.model;
+    if (has_switches && !*model->name) {
+        double least = FEWEST_SWITCH_LINKS * weft_nvlink_rate(&draft->items[gpu]);
+        weft_draft_guess(draft, "Unrecognised GPUs beside NVSwitches are given %g GB/s to them.", least);
+        return weft_draft_add_nvlink(draft, gpu, WEFT_HIDDEN_SWITCH, least);
+    }
     bool switched = model->nvlinks > 0 && (has_switches || board.ngpus >= model->switched_from);
     if (!switched && (model->nvlinks == 0 || board.ngpus == 1)) {
         weft_draft_guess(draft, "No NVLink is given for %s GPUs, and they are taken to have none.",
@@ -111,6 +116,14 @@ static void make_symmetric(struct weft_machine *machine) {
     }
 }
 
+static void guess_cpu_rate(struct weft_draft *draft, const struct weft_gpu_model *model,
+                           struct weft_gpu *gpu) {
+    gpu->cpu_rate = model->cpu_rate;
+    if (gpu->cpu_rate > 0)
+        weft_draft_guess(draft, "By its device id, each %s has %g GB/s to its CPU.", model->name,
+                         gpu->cpu_rate);
+}
+
 /* One machine cannot see how many others share its clique. */
 static int guess_domain_nodes(const struct weft_assembly *assembly) {
     const struct weft_machine *machine = assembly->machine;
@@ -137,7 +150,7 @@ void weft_connect_nvlinks(const struct weft_assembly *assembly) {
         gpu->reduces_in_switch = gpu->switch_rate > 0 && weft_gpu_sm(item) >= HOPPER;
         gpu->link_rate = weft_nvlink_rate(item);
         gpu->clique = item->clique;
-        if (gpu->cpu_rate == 0) gpu->cpu_rate = weft_gpu_model(item)->cpu_rate;
+        if (gpu->cpu_rate == 0) guess_cpu_rate(assembly->draft, weft_gpu_model(item), gpu);
     }
     make_symmetric(machine);
     machine->domain_nodes = draft->domain_nodes > 0 ? draft->domain_nodes : guess_domain_nodes(assembly);

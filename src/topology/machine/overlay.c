@@ -34,23 +34,26 @@ static void amend(struct weft_item *item, const struct weft_item *described) {
     item->has_verbs |= described->has_verbs;
 }
 
+/* The host bridge or NUMA node above an item, or WEFT_NOWHERE. */
+static int host_of(const struct weft_draft *draft, int item) {
+    do item = draft->items[item].part.parent;
+    while (item != WEFT_NOWHERE && draft->items[item].part.kind == WEFT_PCIE_SWITCH);
+    return item;
+}
+
+/* Where the file does not know the NUMA node, the detected one stands. */
 static void move(struct weft_draft *detected, int index, int parent) {
     struct weft_item *item = &detected->items[index];
-    if (parent == WEFT_NOWHERE) { /* the file does not know the NUMA node, but detection may */
-        int root = weft_draft_root(detected, index);
-        item->part.parent = detected->items[root].part.kind == WEFT_NUMA_NODE ? root : WEFT_NOWHERE;
+    int host = host_of(detected, index);
+    if (parent == WEFT_NOWHERE) {
+        item->part.parent = host;
         return;
     }
+    struct weft_part *top = &detected->items[weft_draft_root(detected, parent)].part;
+    if (top->kind == WEFT_PCIE_SWITCH) top->parent = host;
     item->part.parent = parent;
     item->numa_is_guessed = false;
     memset(item->part.cpus, 0, sizeof item->part.cpus);
-}
-
-/* A switch that the file invents, under no known NUMA node, takes that of the first real device in it. */
-static void adopt_numa_node(struct weft_draft *detected, int parent, int device) {
-    struct weft_part *top = &detected->items[weft_draft_root(detected, parent)].part;
-    int node = weft_draft_root(detected, device);
-    if (top->kind != WEFT_NUMA_NODE && detected->items[node].part.kind == WEFT_NUMA_NODE) top->parent = node;
 }
 
 /* Parents come first in a file, so each item moves under one that is already in its final place. */
@@ -60,7 +63,6 @@ static weft_status_t lay_item(struct overlay *overlay, int index) {
     int *twin = &overlay->twin[index];
     *twin = find_twin(overlay, &described.part);
     if (*twin != WEFT_NOWHERE) {
-        if (parent != WEFT_NOWHERE) adopt_numa_node(overlay->detected, parent, *twin);
         if (described.part.kind != WEFT_NUMA_NODE) move(overlay->detected, *twin, parent);
         amend(&overlay->detected->items[*twin], &described);
     } else if (weft_is_device(described.part.kind) && !overlay->adds_devices) {

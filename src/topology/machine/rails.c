@@ -148,25 +148,29 @@ static bool on_one_card(const struct weft_part *a, const struct weft_part *b) {
     return *a->pci && a->parent == b->parent && strncmp(a->pci, b->pci, strlen(a->pci) - 1) == 0;
 }
 
-/* Adds what each card can send to the flow into the part above it. */
-static void pour_rails(const struct weft_machine *machine, const struct weft_gpu *gpu, double *inflow) {
-    double card_rate = 0;
-    for (int i = 0; i < gpu->nrails; i++) {
-        const struct weft_nic *nic = &machine->nics[gpu->rails[i]];
-        const struct weft_part *part = &machine->parts[nic->part];
-        card_rate += nic->rate;
-        if (i + 1 < gpu->nrails && on_one_card(part, &machine->parts[machine->nics[gpu->rails[i + 1]].part]))
-            continue;
-        inflow[part->parent] += weft_least(card_rate, part->uplink);
-        card_rate = 0;
-    }
+/* A card's link is split among those of its ports that are rails, whichever GPUs have them. */
+static double rail_rate(const struct weft_assembly *assembly, const struct deal *deal,
+                        const struct weft_nic *nic) {
+    const struct weft_machine *machine = assembly->machine;
+    const struct weft_part *part = &machine->parts[nic->part];
+    if (weft_item_of(assembly, nic->part)->link_is_guessed) return nic->rate;
+    int ports = 1;
+    for (int i = 0; i < machine->nnics; i++)
+        ports += &machine->nics[i] != nic && deal->owner[i] >= 0 &&
+                 on_one_card(part, &machine->parts[machine->nics[i].part]);
+    return weft_least(nic->rate, part->uplink / ports);
 }
 
 /* The flow rises from the rails until it meets the line of parts above the GPU, and there turns down. So the
  * uplink of a switch that holds both does not limit it. */
-static double joint_rate(const struct weft_machine *machine, const struct weft_gpu *gpu) {
+static double joint_rate(const struct weft_assembly *assembly, const struct deal *deal,
+                         const struct weft_gpu *gpu) {
+    const struct weft_machine *machine = assembly->machine;
     double inflow[WEFT_MOST_ITEMS] = {0}, from_other_nodes = 0;
-    pour_rails(machine, gpu, inflow);
+    for (int i = 0; i < gpu->nrails; i++) {
+        const struct weft_nic *nic = &machine->nics[gpu->rails[i]];
+        inflow[machine->parts[nic->part].parent] += rail_rate(assembly, deal, nic);
+    }
     for (int i = machine->nparts - 1; i >= 0; i--) {
         const struct weft_part *part = &machine->parts[i];
         if (weft_is_under(machine, gpu->part, i)) continue;
@@ -180,11 +184,11 @@ static double joint_rate(const struct weft_machine *machine, const struct weft_g
     return rate;
 }
 
-static void rate_rails(const struct weft_assembly *assembly, struct weft_gpu *gpu) {
+static void rate_rails(const struct weft_assembly *assembly, const struct deal *deal, struct weft_gpu *gpu) {
     const struct weft_machine *machine = assembly->machine;
     const struct weft_nic *first = &machine->nics[gpu->rails[0]];
     const struct weft_gpu_model *model = weft_gpu_model(weft_item_of(assembly, gpu->part));
-    gpu->rails_rate = joint_rate(machine, gpu);
+    gpu->rails_rate = joint_rate(assembly, deal, gpu);
     if (first->kind == WEFT_EFA && model->efa_limit > 0 && gpu->rails_rate > model->efa_limit) {
         gpu->rails_rate = model->efa_limit;
         weft_draft_guess(assembly->draft, "Each %s is held to %g Gb/s of EFA, which is AWS's limit.",
@@ -208,7 +212,7 @@ void weft_assign_rails(const struct weft_assembly *assembly) {
         for (int nic = 0; nic < machine->nnics; nic++)
             if (deal.owner[nic] == deal.leader[i]) gpu->rails[gpu->nrails++] = nic;
         if (gpu->nrails > 0) {
-            rate_rails(assembly, gpu);
+            rate_rails(assembly, &deal, gpu);
         } else {
             gpu->rails_rate = RATE_WITHOUT_NIC;
             weft_draft_guess(assembly->draft, "No NIC can be used, so each GPU is given %g Gb/s of network.",
