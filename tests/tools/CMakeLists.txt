@@ -10,3 +10,5 @@ endforeach()
 set(WEFT_TOPOLOGIES ${PROJECT_SOURCE_DIR}/../shared/topologies CACHE PATH "Real servers' topology files, for tests")
 weft_add_script(topo topo ${PROJECT_BINARY_DIR})
 weft_add_script(real_servers real_servers ${PROJECT_BINARY_DIR} ${WEFT_TOPOLOGIES})
+
+weft_add_test(json SOURCES json.c ${PROJECT_SOURCE_DIR}/src/cli/json.c USES weft_base)

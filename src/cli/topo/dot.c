@@ -24,7 +24,8 @@ static void print_escaped(const char *text) {
 /* All NVSwitches are drawn as one box, and Ethernet only where it is a rail. */
 static bool is_drawn_device(const struct weft_machine *machine, int part) {
     enum weft_part_kind kind = machine->parts[part].kind;
-    if (kind == WEFT_NIC) return weft_nic_matters(machine, weft_nic_at(machine, part));
+    int nic = weft_nic_at(machine, part);
+    if (nic >= 0) return machine->nics[nic].kind != WEFT_ETHERNET || *weft_rail_label(machine, nic).text;
     return kind == WEFT_GPU || kind == WEFT_UNIDENTIFIED;
 }
 
@@ -66,6 +67,13 @@ static void print_nvswitches(const struct weft_machine *machine) {
     puts("\"];");
 }
 
+/* By way of a node for its rate, which draws it to the right of the GPUs and clear of the trees. */
+static void print_peer_link(int a, int b, double rate) {
+    printf("  link%d_%d [shape=ellipse, style=solid, height=0.2, label=\"%g\", " NVLINK_STYLE "];\n", a, b,
+           rate);
+    printf("  {part%d part%d} -- link%d_%d [minlen=2, " NVLINK_STYLE "];\n", a, b, a, b);
+}
+
 static void print_nvlinks(const struct weft_machine *machine, int index) {
     const struct weft_gpu *gpu = &machine->gpus[index];
     int node = gpu->part;
@@ -76,8 +84,7 @@ static void print_nvlinks(const struct weft_machine *machine, int index) {
         printf("  part%d -- part%d [label=\"%g\", " NVLINK_STYLE "];\n", node, gpu->part, gpu->cpu_rate);
     for (int peer = 0; peer < index; peer++)
         if (gpu->peer_rates[peer] > 0)
-            printf("  part%d -- part%d [label=\"%g\", constraint=false, " NVLINK_STYLE "];\n",
-                   machine->gpus[peer].part, gpu->part, gpu->peer_rates[peer]);
+            print_peer_link(machine->gpus[peer].part, gpu->part, gpu->peer_rates[peer]);
 }
 
 void weft_show_dot(const struct weft_machine *machine) {

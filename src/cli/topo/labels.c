@@ -68,10 +68,6 @@ struct weft_label weft_rail_label(const struct weft_machine *machine, int nic) {
     return label;
 }
 
-bool weft_nic_matters(const struct weft_machine *machine, int nic) {
-    return machine->nics[nic].kind != WEFT_ETHERNET || *weft_rail_label(machine, nic).text;
-}
-
 struct weft_label weft_path_label(struct weft_path path, const struct weft_gpu *gpu) {
     static const char *const names[] = {[WEFT_OVER_NVLINK] = "NV",        [WEFT_WITHIN_SWITCH] = "PIX",
                                         [WEFT_ACROSS_SWITCHES] = "PXB",   [WEFT_WITHIN_HOST_BRIDGE] = "PHB",

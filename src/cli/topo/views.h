@@ -15,7 +15,7 @@ struct weft_label {
 /* "GPU 3 H100", "NIC 5 efa rdmap79s0", "PCIe switch". */
 struct weft_label weft_part_label(const struct weft_machine *machine, int part);
 
-/* "rail of GPU 0, 1", or empty. */
+/* "rail of GPU 0,1", or empty. */
 struct weft_label weft_rail_label(const struct weft_machine *machine, int nic);
 
 /* As nvidia-smi has it: "NV18", "PIX", "SYS". `gpu` is one end of the path. */
@@ -30,8 +30,5 @@ int weft_gpu_at(const struct weft_machine *machine, int part);
 int weft_nic_at(const struct weft_machine *machine, int part);
 
 int weft_count_parts(const struct weft_machine *machine, enum weft_part_kind kind);
-
-/* Whether it is shown as a NIC: plain Ethernet is, only where a GPU relies on it. */
-bool weft_nic_matters(const struct weft_machine *machine, int nic);
 
 #endif

@@ -7,8 +7,9 @@
 #include <string.h>
 
 static bool load(hwloc_topology_t tree) {
-    /* These would start GPU runtimes or call an X server, to find nothing that is needed here. */
-    static const char *const unwanted[] = {"cuda", "gl", "levelzero", "nvml", "opencl", "rsmi"};
+    /* These find nothing that is needed here, but start GPU runtimes or call an X server. "pci" is
+     * libpciaccess, which leaks, and only adds names to the devices that hwloc finds in /sys. */
+    static const char *const unwanted[] = {"cuda", "gl", "levelzero", "nvml", "opencl", "pci", "rsmi"};
     for (size_t i = 0; i < WEFT_LENGTH(unwanted); i++)
         hwloc_topology_set_components(tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
     hwloc_topology_set_flags(tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |

@@ -96,17 +96,17 @@ static void fill_nic(struct weft_draft *draft, struct weft_item *nic) {
     }
 }
 
-/* A bridge with no speed of its own is as fast as the fastest device below it. */
+/* A bridge with no speed of its own is as fast as the fastest link below it. */
 static void fill_bridge(struct weft_draft *draft, int bridge) {
     struct weft_part *part = &draft->items[bridge].part;
     for (int i = 0; i < draft->nitems; i++) {
-        const struct weft_part *device = &draft->items[i].part;
-        if (!weft_is_device(device->kind) || device->uplink <= part->uplink) continue;
-        for (int above = device->parent; above != WEFT_NOWHERE; above = draft->items[above].part.parent)
-            if (above == bridge) part->uplink = device->uplink;
+        const struct weft_part *other = &draft->items[i].part;
+        if (other->uplink <= part->uplink) continue;
+        for (int above = other->parent; above != WEFT_NOWHERE; above = draft->items[above].part.parent)
+            if (above == bridge) part->uplink = other->uplink;
     }
     if (part->kind == WEFT_PCIE_SWITCH && part->uplink > 0)
-        weft_draft_guess(draft, "PCIe switches with no link speed are given that of their fastest device.");
+        weft_draft_guess(draft, "PCIe switches with no link speed are given the fastest below them.");
 }
 
 static void fill_device(struct weft_draft *draft, int index) {
