@@ -3,6 +3,7 @@
 #include "topology/machine/sources.h"
 
 #include <hwloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,7 +65,13 @@ weft_status_t weft_machine_detect(const char *file, struct weft_machine *machine
     weft_status_t status = weft_draft_create(&draft);
     if (status != WEFT_OK) return status;
     weft_copy_name(draft->name, sizeof draft->name, "this machine");
+
+    /* Ranks may be threads, and hwloc sets up libxml2 without a lock. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
     status = ask_hwloc(draft);
+    pthread_mutex_unlock(&one_at_a_time);
+
     if (status == WEFT_OK) status = weft_ask_nvml(draft);
     if (status == WEFT_OK && file && *file) status = apply_file(file, draft);
     if (status == WEFT_OK) status = weft_draft_finish(draft, machine);
