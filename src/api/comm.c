@@ -44,11 +44,41 @@ static weft_status_t agree_on_settings(weft_comm_t comm) {
 static weft_status_t agree_on_cluster(weft_comm_t comm) {
     struct weft_place own, *all = calloc((size_t)comm->nranks, sizeof own);
     weft_status_t status =
-        all ? weft_place_detect(&comm->settings, &own) : weft_fail_memory("the ranks' places");
+        all ? weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), &own)
+            : weft_fail_memory("the ranks' places");
     if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
-    if (status == WEFT_OK) status = weft_cluster_build(all, comm->nranks, &comm->cluster);
+    if (status == WEFT_OK)
+        status = weft_cluster_build(all, comm->nranks, comm->settings.deterministic, &comm->cluster);
+    free(all);
+    return status == WEFT_OK ? weft_planner_survey(comm->recipes.planner, &comm->cluster) : status;
+}
+
+static weft_status_t agree_on_tuning(weft_comm_t comm) {
+    uint64_t own = weft_planner_tuning_hash(comm->recipes.planner),
+             *all = calloc((size_t)comm->nranks, sizeof own);
+    weft_status_t status = all ? weft_control_all_gather(comm->control, &own, all, sizeof own)
+                               : weft_fail_memory("the ranks' tuning");
+    for (int rank = 1; rank < comm->nranks && status == WEFT_OK; rank++)
+        if (all[rank] != all[0])
+            status = weft_fail(
+                WEFT_MISMATCH,
+                "WEFT_TUNING_FILE has %s for this job on rank 0 but %s on rank %d: all ranks must agree",
+                all[0] ? "entries" : "nothing",
+                !all[rank] ? "nothing"
+                : all[0]   ? "others"
+                           : "entries",
+                rank);
     free(all);
     return status;
+}
+
+static void log_place(weft_comm_t comm, const char *kernels) {
+    const struct weft_rank_place *place = &comm->cluster.ranks[comm->rank];
+    weft_log(
+        WEFT_LOG_INFO,
+        "rank %d of %d is on node %d of %d, at position %d, with %s kernels and a link taken for %.3g Gb/s%s",
+        comm->rank, comm->nranks, place->node, comm->cluster.nnodes, place->position, kernels,
+        8 * place->attachment->rail_rate, place->crowded ? "; ranks outnumber CPUs, so waits yield" : "");
 }
 
 static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
@@ -57,20 +87,17 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_uni
     comm->recipes.engine = engine;
     engine->bell.fd = -1;
     weft_status_t status = weft_kernels_select(comm->settings.simd, &kernels);
-    if (status == WEFT_OK)
-        status = weft_planner_create(&comm->cluster, &comm->settings, &comm->recipes.planner);
+    if (status == WEFT_OK) status = weft_planner_create(&comm->settings, &comm->recipes.planner);
     if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
     if (status == WEFT_OK) status = meet(comm, parent, id);
     if (status == WEFT_OK) status = agree_on_settings(comm);
     if (status == WEFT_OK) status = agree_on_cluster(comm);
+    if (status == WEFT_OK) status = agree_on_tuning(comm);
     struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
                                         comm->control, &engine->fault, &engine->bell};
     if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
     if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
-    if (status == WEFT_OK)
-        weft_log(WEFT_LOG_INFO, "rank %d of %d is on node %d of %d, with %s kernels%s", comm->rank,
-                 comm->nranks, comm->cluster.ranks[comm->rank].node, comm->cluster.nnodes, kernels->name,
-                 comm->cluster.ranks[comm->rank].crowded ? "; ranks outnumber CPUs, so waits yield" : "");
+    if (status == WEFT_OK) log_place(comm, kernels->name);
     return status;
 }
 

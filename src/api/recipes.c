@@ -47,8 +47,8 @@ static weft_status_t find_program(struct weft_recipes *recipes, const struct wef
 
     struct weft_mesh *mesh = &recipes->engine->mesh;
     struct weft_schedule schedule;
-    weft_status_t status = weft_schedule_build(choice->algorithm, mesh->options.cluster->nranks,
-                                               mesh->options.rank, root, &schedule);
+    weft_status_t status =
+        weft_schedule_build(choice->algorithm, mesh->options.cluster, mesh->options.rank, root, &schedule);
     if (status == WEFT_OK) status = weft_program_bind(&bound->program, schedule, choice->copies, mesh);
     if (status != WEFT_OK) {
         free_bound(bound);
@@ -63,12 +63,12 @@ static weft_status_t find_program(struct weft_recipes *recipes, const struct wef
 static struct weft_question ask(const struct weft_shape *shape, const struct weft_mesh_options *options) {
     enum weft_collective collective = shape->collective;
     size_t width = weft_type_bytes(shape->type);
-    bool whole = shape->uneven || collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE ||
-                 collective == WEFT_BROADCAST;
+    bool whole = shape->uneven || weft_collective_is_whole(collective);
     bool wide = options->settings->deterministic || options->settings->accumulate == WEFT_ACCUMULATE_WIDE;
     return (struct weft_question){
         collective, shape->count * width * (whole ? 1 : (size_t)options->cluster->nranks), width,
-        weft_collective_reduces(collective) ? weft_partial_bytes(shape->type, shape->op, wide) : width};
+        weft_collective_reduces(collective) ? weft_partial_bytes(shape->type, shape->op, wide) : width,
+        .switch_can_reduce = false};
 }
 
 __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *recipes,
@@ -88,9 +88,10 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
     if (status != WEFT_OK) return status;
     *entry = (struct weft_cached_recipe){call->signature, recipe};
     weft_log(WEFT_LOG_TRACE,
-             "rank %d: %s of %zu bytes runs as %s, in slices of %zu elements on %d lanes; predicted %.1f us",
+             "rank %d: %s of %zu bytes runs as %s, in slices of %zu elements on %d lanes, by %s; predicted "
+             "%.1f us",
              options->rank, weft_collective_name(question.collective), question.bytes, recipe.algorithm,
-             recipe.slice, recipe.program->nlanes, choice.predicted_us);
+             recipe.slice, recipe.program->nlanes, choice.reason, choice.predicted_us);
     return WEFT_OK;
 }
 

@@ -20,7 +20,7 @@ struct setting {
     const char *help;
     const char *const *choices; /* in the order of the field's enum */
     size_t field;
-    size_t nccl_field; /* where NCCL's text goes if its syntax is not Weft's; else 0 */
+    size_t nccl_field; /* where NCCL's text goes if it is treated apart from Weft's; else 0 */
     enum kind kind;
     int least, most; /* of an integer or a size. With a fallback of "auto", that and 0 are accepted too */
 };
@@ -57,7 +57,12 @@ static const struct setting table[] = {
     {"WEFT_HOSTID", "NCCL_HOSTID", FIELD(TEXT, hostid),
      .help = "Ranks with different values are on different nodes, and use the network"},
     {"WEFT_TOPO_FILE", "NCCL_TOPO_FILE", FIELD(TEXT, topo_file),
+     .nccl_field = offsetof(struct weft_settings, nccl_topo_file),
      .help = "An XML file of hwloc's or NCCL's that describes this machine"},
+    {"WEFT_NETWORK_PATH", "SLURM_TOPOLOGY_ADDR", FIELD(TEXT, network_path),
+     .help = "The switches above this node, top first, such as spine1/leaf4"},
+    {"WEFT_TUNING_FILE", FIELD(TEXT, tuning_file),
+     .help = "A table from `weft tune`, with the same entries on all ranks"},
     {"WEFT_ROOT", "NCCL_COMM_ID", FIELD(TEXT, root),
      .help = "The host:port at which rank 0 meets the others"},
     {"WEFT_RANK", FIELD(INTEGER, rank), .least = 0, .most = WEFT_MAX_RANKS - 1,

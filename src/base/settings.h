@@ -31,6 +31,9 @@ struct weft_settings {
     char socket_ifname[WEFT_SETTING_BYTES];
     char hostid[WEFT_SETTING_BYTES];
     char topo_file[WEFT_SETTING_BYTES];
+    char nccl_topo_file[WEFT_SETTING_BYTES]; /* empty if WEFT_TOPO_FILE is set */
+    char network_path[WEFT_SETTING_BYTES];
+    char tuning_file[WEFT_SETTING_BYTES];
     char root[WEFT_SETTING_BYTES];
     int rank, world_size;          /* -1 where unset */
     int64_t timeout, peer_timeout; /* nanoseconds; 0 is none */
@@ -42,7 +45,7 @@ weft_status_t weft_settings_read(struct weft_settings *settings);
 /* One setting, as `weft env` shows it. */
 struct weft_setting_info {
     const char *name;
-    const char *nccl_name; /* read where `name` is unset, or NULL */
+    const char *nccl_name; /* NCCL's or Slurm's, read where `name` is unset, or NULL */
     const char *fallback;  /* the default as text; "" if there is none */
     const char *help;
     bool shared;        /* every rank must have the same value */

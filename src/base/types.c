@@ -18,6 +18,22 @@ const char *weft_type_name(weft_type_t type) {
     return names[type];
 }
 
+const char *weft_type_spellings(weft_type_t type) {
+    static const char *const spellings[WEFT_TYPES] = {"int8|char|i8",
+                                                      "uint8|u8",
+                                                      "int32|int|i32",
+                                                      "uint32|u32",
+                                                      "int64|i64",
+                                                      "uint64|u64",
+                                                      "float16|half|fp16|f16",
+                                                      "float32|float|fp32|f32",
+                                                      "float64|double|fp64|f64",
+                                                      "bfloat16|bf16",
+                                                      "float8_e4m3|f8e4m3|fp8_e4m3|e4m3",
+                                                      "float8_e5m2|f8e5m2|fp8_e5m2|e5m2"};
+    return spellings[type];
+}
+
 const char *weft_op_name(weft_op_t op) {
     static const char *const names[WEFT_OPS] = {"sum", "prod", "max", "min", "avg", "band", "bor", "bxor"};
     return op >= WEFT_FIRST_CREATED_OP ? "premul_sum" : names[op];

@@ -43,6 +43,11 @@ static inline bool weft_collective_reduces(enum weft_collective collective) {
     return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER || collective == WEFT_REDUCE;
 }
 
+/* The others have a block for each rank. */
+static inline bool weft_collective_is_whole(enum weft_collective collective) {
+    return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
+}
+
 static inline bool weft_collective_has_root(enum weft_collective collective) {
     return collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER;
 }
@@ -52,7 +57,8 @@ static inline bool weft_collective_has_root(enum weft_collective collective) {
 size_t weft_partial_bytes(weft_type_t type, weft_op_t op, bool wide);
 
 const char *weft_type_name(weft_type_t type);
-const char *weft_op_name(weft_op_t op); /* every created operator is "premul_sum" */
+const char *weft_type_spellings(weft_type_t type); /* its name, and others that people use, after '|' */
+const char *weft_op_name(weft_op_t op);            /* every created operator is "premul_sum" */
 const char *weft_collective_name(enum weft_collective collective);
 
 #endif

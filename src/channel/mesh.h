@@ -6,8 +6,8 @@
 #include "control/control.h"
 #include "topology/topology.h"
 
-/* Between two ranks: 16 for collectives, then the two of sends and receives. */
-enum { WEFT_COLLECTIVE_CHANNELS = 16, WEFT_WORD_CHANNEL = 16, WEFT_STREAM_CHANNEL = 17, WEFT_CHANNELS = 18 };
+/* Between two ranks: 32 for collectives, then the two of sends and receives. */
+enum { WEFT_COLLECTIVE_CHANNELS = 32, WEFT_WORD_CHANNEL = 32, WEFT_STREAM_CHANNEL = 33, WEFT_CHANNELS = 34 };
 
 struct weft_mesh_options {
     int rank;

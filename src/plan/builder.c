@@ -42,7 +42,7 @@ void weft_add_step(struct weft_builder *builder, struct weft_step step) {
 }
 
 void weft_repeat(struct weft_builder *builder, int span, int turns) {
-    if (builder->failed) return;
+    if (builder->failed || span == 0) return;
     struct weft_schedule *schedule = builder->schedule;
     struct weft_step *head = &schedule->steps[schedule->nsteps - span];
     head->span = span;
@@ -54,19 +54,50 @@ void weft_repeat(struct weft_builder *builder, int span, int turns) {
 
 void weft_add_lane(struct weft_builder *builder) {
     struct weft_schedule *schedule = builder->schedule;
-    schedule->lanes[schedule->nlanes++] = (struct weft_lane){.first_step = schedule->nsteps};
+    if (schedule->lanes[schedule->nlanes - 1].nsteps > 0)
+        schedule->lanes[schedule->nlanes++] = (struct weft_lane){.first_step = schedule->nsteps};
 }
 
-weft_status_t weft_schedule_build(const struct weft_algorithm *algorithm, int nranks, int rank, int root,
-                                  struct weft_schedule *schedule) {
-    *schedule = (struct weft_schedule){
-        .rank = rank, .nranks = nranks, .blocks = nranks, .widest_message = 1, .channels = 1, .nlanes = 1};
-    struct weft_builder builder = {.schedule = schedule, .rank = rank, .nranks = nranks, .root = root};
-    if (nranks > 1)
-        algorithm->build(&builder);
+static int place_in_grid(const struct weft_cluster *cluster, int position) {
+    const struct weft_layout *layout = &cluster->layout;
+    int domain = cluster->ranks[layout->ranks[position]].domain;
+    return domain * layout->largest + position - layout->starts[domain];
+}
+
+void weft_use_grid(struct weft_builder *builder) {
+    const struct weft_layout *layout = &builder->cluster->layout;
+    builder->schedule->ranks = layout->grid;
+    builder->schedule->places = builder->schedule->blocks = layout->ndomains * layout->largest;
+    builder->rank = place_in_grid(builder->cluster, builder->rank);
+    builder->root = place_in_grid(builder->cluster, builder->root);
+}
+
+void weft_build(struct weft_builder *builder) {
+    struct weft_schedule *schedule = builder->schedule;
+    schedule->places = schedule->blocks = builder->nranks;
+    schedule->widest_message = schedule->channels = schedule->nlanes = 1;
+    if (builder->nranks > 1)
+        builder->algorithm->build(builder);
     else
-        STEP(&builder, .sources = {input(one(0))}, .destinations = {output(one(0))},
-             .result = weft_collective_reduces(algorithm->collective) ? WEFT_FINAL : WEFT_RAW);
+        STEP(builder, .sources = {input(one(0))}, .destinations = {output(one(0))},
+             .result = weft_collective_reduces(builder->algorithm->collective) ? WEFT_FINAL : WEFT_RAW);
+}
+
+weft_status_t weft_schedule_build(const struct weft_algorithm *algorithm, const struct weft_cluster *cluster,
+                                  int rank, int root, struct weft_schedule *schedule) {
+    *schedule = (struct weft_schedule){.rank = rank,
+                                       .nranks = cluster->nranks,
+                                       .ranks = cluster->layout.ranks,
+                                       .block_per_rank = !weft_collective_is_whole(algorithm->collective)};
+    struct weft_builder builder = {.schedule = schedule,
+                                   .algorithm = algorithm,
+                                   .cluster = cluster,
+                                   .rank = cluster->ranks[rank].position,
+                                   .nranks = cluster->nranks,
+                                   .root = cluster->ranks[root].position,
+                                   .gaps = cluster->layout.gaps};
+    weft_build(&builder);
+    if (schedule->nlanes > 1 && schedule->lanes[schedule->nlanes - 1].nsteps == 0) schedule->nlanes--;
     if (!builder.failed) return WEFT_OK;
     weft_schedule_free(schedule);
     return weft_fail_memory("a schedule");

@@ -3,22 +3,33 @@
 #define WEFT_PLAN_BUILDER_H
 
 #include "plan/schedule.h"
+#include "topology/topology.h"
 
 /* The schedule starts with one lane, one channel, and one block for each rank. Running out of memory is
  * remembered here, so algorithms check nothing. */
 struct weft_builder {
     struct weft_schedule *schedule;
-    int rank, nranks, root; /* at least 2 ranks */
+    const struct weft_algorithm *algorithm;
+    const struct weft_cluster *cluster; /* NULL when the ranks are those of one rail */
+    int rank, nranks, root;             /* as places; at least 2 ranks */
+    const uint8_t *gaps;                /* between the places, as in the cluster's layout */
     int capacity;
     bool failed;
 };
 
+/* Runs the algorithm for the builder's rank. It may be the only one. */
+void weft_build(struct weft_builder *builder);
+
+/* Makes the places those of the cluster's grid, and renames the builder's rank and root to match. */
+void weft_use_grid(struct weft_builder *builder);
+
 /* Empty operands are dropped. The step's blocks default to those of its output, or else of its input. */
 void weft_add_step(struct weft_builder *builder, struct weft_step step);
 
-/* Makes a loop of the last `span` steps. With no turns, it removes them. */
+/* Makes a loop of the last `span` steps. With no turns, it removes them. The span may be 0. */
 void weft_repeat(struct weft_builder *builder, int span, int turns);
 
+/* Later steps go to another lane. No lane is left empty. */
 void weft_add_lane(struct weft_builder *builder);
 
 #define STEP(builder, ...) weft_add_step(builder, (struct weft_step){__VA_ARGS__})

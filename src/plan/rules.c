@@ -8,21 +8,11 @@
 
 enum { ALL_COLLECTIVES = (1U << WEFT_COLLECTIVES) - 1 };
 
-/* Ignores case, spaces, '_' and '-': AllReduce is all_reduce. */
-static bool spells(const char *typed, const char *name) {
-    for (;; typed++, name++) {
-        typed += strspn(typed, " \t_-");
-        name += strspn(name, "_");
-        if (weft_lower(*typed) != *name) return false;
-        if (!*name) return true;
-    }
-}
-
 /* A bit for each collective that the name covers, or 0. */
 static unsigned find_collectives(const char *typed) {
-    if (spells(typed, "all_to_all")) return 1U << WEFT_ALL_TO_ALL | 1U << WEFT_ALL_TO_ALL_V;
+    if (weft_spells(typed, "all_to_all")) return 1U << WEFT_ALL_TO_ALL | 1U << WEFT_ALL_TO_ALL_V;
     for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
-        if (spells(typed, weft_collective_name(collective))) return 1U << collective;
+        if (weft_spells(typed, weft_collective_name(collective))) return 1U << collective;
     return 0;
 }
 
@@ -31,25 +21,18 @@ static uint64_t find_algorithms(unsigned collectives, const char *typed) {
     uint64_t found = 0;
     for (int i = 0; weft_algorithms[i]; i++)
         if ((collectives >> weft_algorithms[i]->collective & 1) &&
-            (!typed || spells(typed, weft_algorithms[i]->name)))
+            (!typed || weft_spells(typed, weft_algorithms[i]->name)))
             found |= UINT64_C(1) << i;
     return found;
 }
 
 struct name_list {
-    char text[256];
+    char text[400];
 };
 
 static void append_name(struct name_list *list, const char *name) {
     size_t used = strlen(list->text);
     snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", name);
-}
-
-static weft_status_t refuse_collective(const char *typed) {
-    struct name_list list = {""};
-    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
-        append_name(&list, weft_collective_name(collective));
-    return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a collective; use one of %s", typed, list.text);
 }
 
 static weft_status_t refuse_algorithm(unsigned collectives, const char *typed) {
@@ -85,12 +68,12 @@ static weft_status_t parse_rule(char *text, struct weft_rule *rule) {
     if (strchr(text, ':')) {
         const char *collective = strsep(&text, ":");
         rule->collectives = find_collectives(collective);
-        if (!rule->collectives) return refuse_collective(collective);
+        if (!rule->collectives) return weft_find_collective(collective, &(enum weft_collective){0});
     }
     char *limits = text + strcspn(text, "<>");
     weft_status_t status = parse_limits(limits, rule);
     *limits = '\0';
-    if (status != WEFT_OK || spells(text, "auto")) return status;
+    if (status != WEFT_OK || weft_spells(text, "auto")) return status;
     uint64_t found = find_algorithms(rule->collectives, text);
     if (!found) return refuse_algorithm(rule->collectives, text);
     rule->name = weft_algorithms[__builtin_ctzll(found)]->name;
@@ -100,13 +83,25 @@ static weft_status_t parse_rule(char *text, struct weft_rule *rule) {
 static weft_status_t parse_weft_rules(char *rest, struct weft_rules *rules) {
     while (rest) {
         char *text = strsep(&rest, ",;");
-        if (spells(text, "")) continue;
+        if (weft_spells(text, "")) continue;
         if (rules->count == WEFT_MOST_RULES)
             return weft_fail(WEFT_INVALID_ARGUMENT, "there are more than %d rules", WEFT_MOST_RULES);
         weft_status_t status = parse_rule(text, &rules->rules[rules->count++]);
         if (status != WEFT_OK) return status;
     }
     return WEFT_OK;
+}
+
+/* NCCL's rings and trees use every rail, and it has its own names for some. */
+static uint64_t find_nccl_algorithms(unsigned collectives, const char *typed) {
+    static const char *const kin[][2] = {
+        {"ring", "rail_ring"},        {"tree", "rail_tree"}, {"nvls", "switch"},  {"nvls", "switch_two_shot"},
+        {"nvls_tree", "switch_tree"}, {"pat", "tree"},       {"pat", "rail_tree"}};
+    if (weft_spells(typed, "pat")) collectives &= 1U << WEFT_ALL_GATHER | 1U << WEFT_REDUCE_SCATTER;
+    uint64_t found = find_algorithms(collectives, typed);
+    for (size_t i = 0; i < WEFT_LENGTH(kin); i++)
+        if (weft_spells(typed, kin[i][0])) found |= find_algorithms(collectives, kin[i][1]);
+    return found;
 }
 
 /* "[collective:][^]name,name". A later entry replaces an earlier one, as in NCCL. */
@@ -118,8 +113,9 @@ static void parse_nccl_entry(char *text, struct weft_rules *rules) {
     uint64_t named = 0, concerned = find_algorithms(collectives, NULL);
     for (text += all_but; text;) {
         const char *name = strsep(&text, ",");
-        named |= find_algorithms(collectives, name);
-        if (!all_but && !find_algorithms(collectives, name) && !spells(name, ""))
+        uint64_t found = find_nccl_algorithms(collectives, name);
+        named |= found;
+        if (!all_but && !found && !weft_spells(name, ""))
             weft_warn_once("ignoring \"%s\" in NCCL_ALGO: Weft has no such algorithm there", name);
     }
     rules->excluded &= ~concerned;

@@ -4,6 +4,8 @@
  *           reduce and broadcast cut their count into as many nearly equal blocks as the schedule likes, the
  *           same number on every rank. The other collectives have one block for each rank, and a buffer that
  *           holds a single block (all-gather's input, say) goes by this rank's number. A barrier's are empty.
+ * Places    Algorithms name ranks by their places in a row that suits the cluster, and so too the blocks of
+ *           collectives that have one for each rank. A vacant place is never a peer, and its block is empty.
  * Slices    Slice s of a block is its s-th run of so many elements. A lane runs all its steps on slice 0,
  *           then all on slice 1, and so on. Lanes advance independently and meet only through channels.
  * Steps     A step waits for one message from each source peer and for room for one to each destination
@@ -17,7 +19,7 @@
 
 #include "base/types.h"
 
-enum { WEFT_STEP_OPERANDS = 4, WEFT_SCHEDULE_LANES = 4, WEFT_SCHEDULE_CHANNELS = 2, WEFT_CHANNEL_ROOM = 2 };
+enum { WEFT_STEP_OPERANDS = 8, WEFT_SCHEDULE_LANES = 8, WEFT_SCHEDULE_CHANNELS = 4, WEFT_CHANNEL_ROOM = 2 };
 
 /* `count` numbers in runs of `run` neighbours, `stride` apart. Each turn of a loop moves them by `shift`. */
 struct weft_set {
@@ -29,7 +31,7 @@ static inline int weft_wrap(int64_t number, int wrap) {
     return (int)(number < 0 ? number + wrap : number);
 }
 
-/* Peers wrap at the rank count, blocks at `blocks`, and scratch blocks at `scratch_blocks`. */
+/* Peers wrap at `places`, blocks at `blocks`, and scratch blocks at `scratch_blocks`. */
 static inline int weft_set_member(const struct weft_set *set, int index, int turn, int wrap) {
     return weft_wrap(set->first + (int64_t)turn * set->shift + (int64_t)(index / set->run) * set->stride +
                          index % set->run,
@@ -43,10 +45,15 @@ enum weft_operand_kind {
     WEFT_SCRATCH, /* one slice for each block; private to the lane, and lost after the slice */
 };
 
+/* What an NVSwitch does with the messages of an operand. It changes their price, and for a sum the order of
+ * its terms, but not what they mean. */
+enum weft_switching { WEFT_UNSWITCHED, WEFT_SWITCH_SUMS, WEFT_SWITCH_COPIES };
+
 struct weft_operand {
     uint8_t kind;        /* enum weft_operand_kind */
     uint8_t form;        /* enum weft_form, of a source */
     uint8_t channel;     /* to or from peers. One lane at each end owns a channel's direction. */
+    uint8_t switching;   /* enum weft_switching, the same at both ends */
     struct weft_set set; /* peers, or as many blocks as the step has, matched by position */
 };
 
@@ -80,6 +87,9 @@ struct weft_schedule {
     int rank, nranks;
 
     /* The same on every rank, since they fix how data is cut and which channels carry it. */
+    int places;
+    const int *ranks;    /* by place, and `nranks` where it is vacant; it belongs to the cluster */
+    bool block_per_rank; /* then `blocks` is `places` */
     int blocks;
     int widest_message; /* the most blocks in any rank's message; at least 1 */
     int channels;
@@ -92,7 +102,23 @@ struct weft_schedule {
     struct weft_step *steps;
 };
 
-/* A place in a lane, which unrolls its loops. It starts as {.schedule, .lane}. */
+static inline int weft_peer_of(const struct weft_schedule *schedule, const struct weft_set *set, int index,
+                               int turn) {
+    return schedule->ranks[weft_set_member(set, index, turn, schedule->places)];
+}
+
+/* A block of the input or the output, as the caller numbers them. */
+static inline int weft_block_of(const struct weft_schedule *schedule, const struct weft_set *set, int index,
+                                int turn) {
+    int block = weft_set_member(set, index, turn, schedule->blocks);
+    return schedule->block_per_rank ? schedule->ranks[block] : block;
+}
+
+static inline bool weft_block_is_vacant(const struct weft_schedule *schedule, int block) {
+    return schedule->block_per_rank && block == schedule->nranks;
+}
+
+/* A point in a lane, which unrolls its loops. It starts as {.schedule, .lane}. */
 struct weft_walk {
     const struct weft_schedule *schedule;
     int lane;

@@ -1,118 +1,135 @@
-/* From each rank's place to the cluster. Sorting brings together the ranks that share something. */
-#include "topology/topology.h"
+/* From each rank's place to the cluster: which ranks share a node, an island, or too few CPUs. */
+#include "base/hash.h"
+#include "base/index.h"
+#include "topology/layout.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* A rank, under a major and a minor key. */
-struct entry {
-    uint64_t keys[2];
-    int rank;
+static bool number_nodes(const struct weft_place *places, struct weft_cluster *cluster) {
+    struct weft_index nodes = {0}, islands = {0};
+    int *sizes = calloc((size_t)cluster->nranks, sizeof *sizes);
+    bool done = sizes != NULL;
+    for (int rank = 0; rank < cluster->nranks && done; rank++) {
+        const struct weft_place *place = &places[rank];
+        struct weft_rank_place *found = &cluster->ranks[rank];
+        found->node = weft_index_number(&nodes, place->node);
+        found->island =
+            weft_index_number(&islands, place->clique ? weft_hash(1, place->clique) : place->node);
+        done = found->node >= 0 && found->island >= 0;
+        if (done) found->local_rank = sizes[found->node]++;
+        if (found->local_rank >= cluster->largest_node) cluster->largest_node = found->local_rank + 1;
+    }
+    cluster->nnodes = nodes.count;
+    weft_index_free(&nodes);
+    weft_index_free(&islands);
+    free(sizes);
+    return done;
+}
+
+/* Ranks that compete for CPUs. */
+struct crowd {
+    int ranks, quota;
+    uint64_t cpus[WEFT_CPU_MASK_WORDS];
 };
 
-enum depth { BY_MAJOR_KEY = 1, BY_BOTH_KEYS = 2 };
-
-static int compare_keys(const struct entry *a, const struct entry *b, enum depth depth) {
-    for (int i = 0; i < (int)depth; i++)
-        if (a->keys[i] != b->keys[i]) return a->keys[i] < b->keys[i] ? -1 : 1;
-    return 0;
+static void join_crowd(struct crowd *crowd, const struct weft_place *place) {
+    crowd->ranks++;
+    crowd->quota = place->cpu_quota;
+    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++) crowd->cpus[word] |= place->cpus[word];
 }
 
-static int compare_entries(const void *left, const void *right) {
-    const struct entry *a = left;
-    const struct entry *b = right;
-    int order = compare_keys(a, b, BY_BOTH_KEYS);
-    return order != 0 ? order : a->rank - b->rank;
-}
-
-/* How many of the `count` sorted entries from `first` have its keys. */
-static int run_length(const struct entry *first, int count, enum depth depth) {
-    int length = 1;
-    while (length < count && compare_keys(first, first + length, depth) == 0) length++;
-    return length;
-}
-
-static void number_nodes(const struct weft_place *places, struct entry *entries,
-                         struct weft_cluster *cluster) {
-    struct weft_rank_place *ranks = cluster->ranks;
-    int nranks = cluster->nranks;
-    for (int rank = 0; rank < nranks; rank++) entries[rank] = (struct entry){{places[rank].node}, rank};
-    qsort(entries, (size_t)nranks, sizeof *entries, compare_entries);
-
-    /* A node is first named by its lowest rank, and then numbered in that order. */
-    for (int first = 0, length = 0; first < nranks; first += length) {
-        length = run_length(entries + first, nranks - first, BY_MAJOR_KEY);
-        if (length > cluster->largest_node) cluster->largest_node = length;
-        for (int i = 0; i < length; i++) {
-            ranks[entries[first + i].rank].node = entries[first].rank;
-            ranks[entries[first + i].rank].local_rank = i;
-        }
-    }
-    for (int rank = 0; rank < nranks; rank++)
-        ranks[rank].node = ranks[rank].local_rank == 0 ? cluster->nnodes++ : ranks[ranks[rank].node].node;
-}
-
-static int count_cpus(const struct weft_place *places, const struct entry *entries, int count) {
-    uint64_t any[WEFT_CPU_MASK_WORDS] = {0};
-    for (int i = 0; i < count; i++)
-        for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++)
-            any[word] |= places[entries[i].rank].cpus[word];
+static int count_cpus(const struct crowd *crowd) {
     int cpus = 0;
-    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++) cpus += __builtin_popcountll(any[word]);
+    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++)
+        if (crowd->cpus[word]) cpus += __builtin_popcountll(crowd->cpus[word]);
     return cpus;
 }
 
-/* These ranks have `cpus` between them; 0 is no known limit. */
-static void share_cpus(const struct entry *entries, int count, int cpus, struct weft_cluster *cluster) {
-    if (cpus <= 0 || count <= cpus) return;
-    for (int i = 0; i < count; i++) cluster->ranks[entries[i].rank].crowded = true;
-    double ranks_per_cpu = (double)count / cpus;
-    if (ranks_per_cpu > cluster->ranks_per_cpu) cluster->ranks_per_cpu = ranks_per_cpu;
+static bool find_crowding(const struct weft_place *places, bool by_quota, struct weft_cluster *cluster) {
+    struct weft_index index = {0};
+    int *numbers = calloc((size_t)cluster->nranks, sizeof *numbers);
+    bool done = numbers != NULL;
+    for (int rank = 0; rank < cluster->nranks && done; rank++) {
+        uint64_t key = weft_hash(weft_hash(0, places[rank].machine), by_quota ? places[rank].quota_group : 0);
+        done = (numbers[rank] = weft_index_number(&index, key)) >= 0;
+    }
+    struct crowd *crowds = done ? calloc((size_t)index.count + 1, sizeof *crowds) : NULL;
+    done = crowds != NULL;
+    for (int rank = 0; rank < cluster->nranks && done; rank++)
+        join_crowd(&crowds[numbers[rank]], &places[rank]);
+    for (int rank = 0; rank < cluster->nranks && done; rank++) {
+        const struct crowd *crowd = &crowds[numbers[rank]];
+        int cpus = by_quota ? crowd->quota : count_cpus(crowd); /* 0 is no known limit */
+        if (cpus <= 0 || crowd->ranks <= cpus) continue;
+        cluster->ranks[rank].crowded = true;
+        if ((double)crowd->ranks / cpus > cluster->ranks_per_cpu)
+            cluster->ranks_per_cpu = (double)crowd->ranks / cpus;
+    }
+    weft_index_free(&index);
+    free(crowds);
+    free(numbers);
+    return done;
 }
 
-static void find_crowding(const struct weft_place *places, struct entry *entries,
-                          struct weft_cluster *cluster) {
-    int nranks = cluster->nranks;
-    for (int rank = 0; rank < nranks; rank++)
-        entries[rank] = (struct entry){{places[rank].machine, places[rank].quota_group}, rank};
-    qsort(entries, (size_t)nranks, sizeof *entries, compare_entries);
-
-    for (int first = 0, length = 0; first < nranks; first += length) {
-        length = run_length(entries + first, nranks - first, BY_MAJOR_KEY);
-        share_cpus(entries + first, length, count_cpus(places, entries + first, length), cluster);
-    }
-    for (int first = 0, length = 0; first < nranks; first += length) {
-        length = run_length(entries + first, nranks - first, BY_BOTH_KEYS);
-        share_cpus(entries + first, length, places[entries[first].rank].cpu_quota, cluster);
-    }
+static uint64_t hash_attachment(const struct weft_attachment *attachment) {
+    uint64_t words[sizeof *attachment / sizeof(uint64_t)], hash = 0;
+    memcpy(words, attachment, sizeof words);
+    for (size_t i = 0; i < WEFT_LENGTH(words); i++) hash = weft_hash(hash, words[i]);
+    return hash;
 }
 
-weft_status_t weft_cluster_build(const struct weft_place *places, int nranks, struct weft_cluster *cluster) {
+/* Most nodes are alike, so the pages of all but the first few attachments are never touched. */
+static bool keep_attachments(const struct weft_place *places, struct weft_cluster *cluster) {
+    struct weft_index kinds = {0};
+    cluster->attachments = calloc((size_t)cluster->nranks, sizeof *cluster->attachments);
+    bool done = cluster->attachments != NULL;
+    for (int rank = 0; rank < cluster->nranks && done; rank++) {
+        int kind = weft_index_number(&kinds, hash_attachment(&places[rank].attachment));
+        done = kind >= 0;
+        if (!done) break;
+        cluster->attachments[kind] = places[rank].attachment;
+        cluster->ranks[rank].attachment = &cluster->attachments[kind];
+    }
+    weft_index_free(&kinds);
+    return done;
+}
+
+static void take_the_least(const struct weft_place *place, struct weft_cluster *cluster) {
+    if (place->l2_bytes < cluster->l2_bytes) cluster->l2_bytes = place->l2_bytes;
+    if (place->l3_bytes < cluster->l3_bytes) cluster->l3_bytes = place->l3_bytes;
+    cluster->on_gpus &= place->attachment.gpu >= 0;
+    cluster->reduces_in_switch &= place->attachment.reduces_in_switch != 0;
+}
+
+weft_status_t weft_cluster_build(const struct weft_place *places, int nranks, bool in_rank_order,
+                                 struct weft_cluster *cluster) {
     *cluster = (struct weft_cluster){0};
     if (nranks < 1 || nranks > WEFT_MAX_RANKS)
         return weft_fail(WEFT_INVALID_ARGUMENT, "a cluster has 1 to %d ranks, not %d", WEFT_MAX_RANKS,
                          nranks);
-    struct weft_rank_place *ranks = calloc((size_t)nranks, sizeof *ranks);
-    struct entry *entries = calloc((size_t)nranks, sizeof *entries);
-    if (!ranks || !entries) {
-        free(ranks);
-        free(entries);
-        return weft_fail_memory("the map of the cluster");
+    *cluster = (struct weft_cluster){.nranks = nranks,
+                                     .ranks_per_cpu = 1,
+                                     .l2_bytes = SIZE_MAX,
+                                     .l3_bytes = SIZE_MAX,
+                                     .on_gpus = true,
+                                     .reduces_in_switch = true,
+                                     .ranks = calloc((size_t)nranks, sizeof *cluster->ranks)};
+    for (int rank = 0; rank < nranks && cluster->ranks; rank++) {
+        cluster->ranks[rank].numa = places[rank].numa;
+        take_the_least(&places[rank], cluster);
     }
-
-    *cluster = (struct weft_cluster){
-        .nranks = nranks, .ranks_per_cpu = 1, .l2_bytes = SIZE_MAX, .l3_bytes = SIZE_MAX, .ranks = ranks};
-    for (int rank = 0; rank < nranks; rank++) {
-        ranks[rank].numa = places[rank].numa;
-        if (places[rank].l2_bytes < cluster->l2_bytes) cluster->l2_bytes = places[rank].l2_bytes;
-        if (places[rank].l3_bytes < cluster->l3_bytes) cluster->l3_bytes = places[rank].l3_bytes;
-    }
-    number_nodes(places, entries, cluster);
-    find_crowding(places, entries, cluster);
-    free(entries);
-    return WEFT_OK;
+    if (cluster->ranks && number_nodes(places, cluster) && keep_attachments(places, cluster) &&
+        find_crowding(places, false, cluster) && find_crowding(places, true, cluster) &&
+        weft_lay_out(places, in_rank_order, cluster))
+        return WEFT_OK;
+    weft_cluster_free(cluster);
+    return weft_fail_memory("the map of the cluster");
 }
 
 void weft_cluster_free(struct weft_cluster *cluster) {
+    weft_layout_free(&cluster->layout);
+    free(cluster->attachments);
     free(cluster->ranks);
     *cluster = (struct weft_cluster){0};
 }

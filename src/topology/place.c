@@ -1,11 +1,45 @@
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "topology/probes.h"
 
 #include <sched.h>
+#include <string.h>
 
-_Static_assert(sizeof(struct weft_place) == (WEFT_CPU_MASK_WORDS + 6) * sizeof(uint64_t),
+_Static_assert(sizeof(struct weft_place) == (WEFT_CPU_MASK_WORDS + 7) * sizeof(uint64_t) +
+                                                WEFT_NETWORK_LEVELS * sizeof(uint32_t) +
+                                                sizeof(struct weft_attachment),
                "a place is sent as it is, so it must have no padding");
 
-weft_status_t weft_place_detect(const struct weft_settings *settings, struct weft_place *place) {
+void weft_place_locate(struct weft_place *place, const char *path) {
+    static const char separators[] = "/.,;: \t\r\n";
+    memset(place->switches, 0, sizeof place->switches);
+    for (int level = 0; *(path += strspn(path, separators)); level += level < WEFT_NETWORK_LEVELS - 1) {
+        uint64_t name = place->switches[level]; /* the last level takes all that are left */
+        for (; *path && !strchr(separators, *path); path++)
+            name = weft_hash(name, (uint8_t)weft_lower(*path));
+        place->switches[level] = (uint32_t)name | 1;
+    }
+}
+
+/* Host memory has no use for the file's GPUs, but its NICs tell a rate where the kernel does not. */
+static weft_status_t attach_to_network(const struct weft_settings *settings, const char *ip_address,
+                                       struct weft_place *place) {
+    float rate = weft_probe_interface(ip_address);
+    struct weft_machine machine = {0};
+    weft_status_t status = *settings->topo_file ? weft_machine_read(settings->topo_file, &machine) : WEFT_OK;
+    if (status != WEFT_OK) return weft_fail(status, "WEFT_TOPO_FILE: %s", weft_error_text());
+    if (*settings->nccl_topo_file && weft_machine_read(settings->nccl_topo_file, &machine) != WEFT_OK)
+        weft_warn_once("ignoring NCCL_TOPO_FILE: %s", weft_error_text());
+    place->attachment = weft_host_attachment(rate > 0 ? rate : weft_fastest_nic(&machine));
+    weft_machine_free(&machine);
+    weft_place_locate(place, settings->network_path);
+    return WEFT_OK;
+}
+
+weft_status_t weft_place_detect(const struct weft_settings *settings, const char *ip_address,
+                                struct weft_place *place) {
+    *place = (struct weft_place){0};
     /* Not hwloc's binding calls, which answer from the tree where HWLOC_XMLFILE has replaced it. */
     enum { MOST_LINUX_CPUS = 8192 };
     cpu_set_t affinity[MOST_LINUX_CPUS / CPU_SETSIZE] = {0};
@@ -22,5 +56,5 @@ weft_status_t weft_place_detect(const struct weft_settings *settings, struct wef
 
     weft_probe_identity("", settings->hostid, place);
     weft_probe_quota("", place);
-    return WEFT_OK;
+    return attach_to_network(settings, ip_address, place);
 }

@@ -8,6 +8,7 @@
 #include <hwloc.h>
 
 enum { WEFT_GUESSED_L2_BYTES = 512 << 10, WEFT_GUESSED_L3_BYTES = 8 << 20 };
+enum { WEFT_GUESSED_RATE = 12, WEFT_GUESSED_LATENCY = 30 };
 
 /* This machine's caches and NUMA domains, or NULL if hwloc fails. Loaded once, kept, and only to be read. */
 hwloc_topology_t weft_hardware(void);
@@ -22,5 +23,15 @@ void weft_probe_identity(const char *root, const char *hostid, struct weft_place
 
 /* Sets cpu_quota and quota_group from the tightest limit on this process's control group or one above it. */
 void weft_probe_quota(const char *root, struct weft_place *place);
+
+/* In GB/s: the line's rate, or that of a token bucket filter on it. 0 if neither is known. */
+float weft_probe_interface(const char *ip_address);
+
+/* In GB/s, or 0 if there is none. */
+float weft_fastest_nic(const struct weft_machine *machine);
+
+static inline struct weft_attachment weft_host_attachment(float rate) {
+    return (struct weft_attachment){.gpu = -1, .rail_rate = rate > 0 ? rate : WEFT_GUESSED_RATE};
+}
 
 #endif

@@ -5,8 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const algorithms[] = {"ring",     "tree",    "direct",  "one_shot",
-                                         "two_shot", "halving", "doubling"};
+static const char *const algorithms[] = {"ring",     "tree",    "direct",   "one_shot",
+                                         "two_shot", "halving", "doubling", "butterfly"};
+
+static const char *const hierarchical[] = {"rail_ring",      "rail_tree",       "rail_direct",
+                                           "rail_two_shot",  "rail_halving",    "rail_doubling",
+                                           "rail_butterfly", "leader_butterfly"};
 
 static void check_sizes(weft_comm_t comm, size_t most, uint64_t seed) {
     static const size_t sizes[] = {0,      1,          7, 112, 113, 1000, 9001, 32 * KIB, 32 * KIB + 8,
@@ -22,23 +26,31 @@ static void all_sizes(struct rank *self) {
 
 static void expect_algorithm(const struct rank *self, const char *wanted) {
     const char *name;
-    check_call(self->comm, plain_call(strcmp(wanted, "direct") == 0 ? ALL_TO_ALL : ALL_REDUCE, 100, 0));
+    check_call(self->comm, plain_call(strstr(wanted, "direct") ? ALL_TO_ALL : ALL_REDUCE, 100, 0));
     EXPECT_OK(weft_comm_last_algorithm(self->comm, &name));
     if (strcmp(name, wanted) != 0) FAIL("%s ran, not %s", name, wanted);
 }
 
 /* Tiny slices on several lanes make long pipelines out of little data. */
-static void all_algorithms(struct rank *self) {
-    for (size_t i = 0; i < 2 * LENGTH(algorithms); i++) {
+static void check_algorithms(struct rank *self, const char *const *names, size_t count) {
+    for (size_t i = 0; i < 2 * count; i++) {
         char settings[128];
         bool tiny = i % 2;
-        snprintf(settings, sizeof settings, "WEFT_ALGO=%s%s", algorithms[i / 2],
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s%s", names[i / 2],
                  tiny ? " WEFT_SLICE_BYTES=256 WEFT_LANES=3" : "");
         rejoin(self, settings);
-        expect_algorithm(self, algorithms[i / 2]);
+        expect_algorithm(self, names[i / 2]);
         for (int round = 0; round < repeats(1); round++)
             check_sizes(self->comm, tiny ? 2 * KIB : 200 * KIB, derive(i, (uint64_t)round));
     }
+}
+
+static void all_algorithms(struct rank *self) {
+    check_algorithms(self, algorithms, LENGTH(algorithms));
+}
+
+static void hierarchical_algorithms(struct rank *self) {
+    check_algorithms(self, hierarchical, LENGTH(hierarchical));
 }
 
 static void all_types_and_operators(struct rank *self) {
@@ -57,9 +69,11 @@ static void all_types_and_operators(struct rank *self) {
 }
 
 static void library_memory(struct rank *self) {
-    for (size_t i = 0; i < LENGTH(algorithms); i++) {
+    bool one_node = strspn(self->job->layout, "a") == (size_t)self->nranks;
+    for (size_t i = 0; i < LENGTH(algorithms) + (one_node ? 0 : LENGTH(hierarchical)); i++) {
         char settings[128];
-        snprintf(settings, sizeof settings, "WEFT_ALGO=%s", algorithms[i]);
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s",
+                 i < LENGTH(algorithms) ? algorithms[i] : hierarchical[i - LENGTH(algorithms)]);
         rejoin(self, settings);
         for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
             struct call call = random_call(collective, 300 * KIB, self->nranks, i);
@@ -138,6 +152,15 @@ int main(int argc, char **argv) {
         JOB(all_algorithms, "aabbb"),
         JOB(all_algorithms, "abc", .unruly = true),
         JOB(all_algorithms, "aaaaaaaaaaaaa", .long_only = true),
+        JOB(all_algorithms, "abcab"),
+        JOB(hierarchical_algorithms, "aabb"),
+        JOB(hierarchical_algorithms, "abcabca", .threads = true),
+        JOB(hierarchical_algorithms, "baaacc", .unruly = true),
+        JOB(hierarchical_algorithms, "aaaaabbbccccddee", .long_only = true),
+        JOB(all_types_and_operators, "abaab", .settings = "WEFT_ALGO=rail_ring"),
+        JOB(all_types_and_operators, "aabbc", .settings = "WEFT_ALGO=rail_tree"),
+        JOB(all_types_and_operators, "abb", .settings = "WEFT_ALGO=rail_butterfly,rail_direct"),
+        JOB(library_memory, "abba", .settings = "WEFT_SINGLE_COPY=on"),
         JOB(all_types_and_operators, "aaa"),
         JOB(all_types_and_operators, "aaaaa", .settings = "WEFT_ALGO=ring"),
         JOB(all_types_and_operators, "aaaa", .settings = "WEFT_ALGO=tree WEFT_SIMD=scalar"),

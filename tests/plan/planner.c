@@ -2,18 +2,19 @@
 #include "plan/plan.h"
 #include "plan/registry.h"
 
+#include "plan/clusters.h"
 #include "support/unit.h"
 
 #include <stdio.h>
 
 static struct weft_choice choose(const struct weft_settings *settings, int nranks, int nnodes,
                                  enum weft_collective collective, size_t bytes) {
-    struct weft_cluster cluster = {nranks, nnodes, nranks / nnodes, 1, MIB, 32 * MIB, NULL};
-    struct weft_planner *planner = NULL;
-    assert_ok(weft_planner_create(&cluster, settings, &planner));
+    struct weft_cluster cluster = grid_cluster(nnodes, nranks / nnodes, false);
+    struct weft_planner *planner = planner_for(&cluster, settings);
     struct weft_choice choice =
-        weft_planner_choose(planner, &(struct weft_question){collective, bytes, 4, 4});
+        weft_planner_choose(planner, &(struct weft_question){collective, bytes, 4, 4, true});
     weft_planner_destroy(planner);
+    weft_cluster_free(&cluster);
     return choice;
 }
 
@@ -33,18 +34,30 @@ static void size_and_scale_change_the_choice(void **state) {
     assert_string_not_equal(choose(&none, 1024, 1024, WEFT_ALL_TO_ALL, 1024 * MIB).algorithm->name, "tree");
 }
 
+static void expect_usable_answers(struct weft_cluster cluster, bool deterministic) {
+    struct weft_planner *planner = planner_for(&cluster, &WITH(.deterministic = deterministic));
+    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
+        for (size_t bytes = 0; bytes < MIB * MIB; bytes = bytes * 50 + 4) {
+            struct weft_choice choice =
+                weft_planner_choose(planner, &(struct weft_question){collective, bytes, 4, 4, true});
+            assert_int_equal(choice.algorithm->collective, collective);
+            assert_in_range(choice.message_bytes, WEFT_MIN_SLICE_BYTES, WEFT_SLOT_BYTES);
+            assert_in_range(choice.copies, 1, WEFT_MAX_LANES);
+            assert_true(weft_algorithm_fits(choice.algorithm, &cluster));
+            assert_true(choice.predicted_us >= 0 && choice.predicted_us < 1e15);
+            if (deterministic && weft_collective_reduces(collective))
+                assert_true(weft_algorithm_is_ordered(choice.algorithm, &cluster));
+        }
+    weft_planner_destroy(planner);
+    weft_cluster_free(&cluster);
+}
+
 static void there_is_always_a_usable_answer(void **state) {
     (void)state;
-    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
-        for (int nranks = 1; nranks <= WEFT_MAX_RANKS; nranks = nranks * 3 + 1)
-            for (size_t bytes = 0; bytes < 1024 * MIB; bytes = bytes * 50 + 4) {
-                struct weft_choice choice =
-                    choose(&WITH(.deterministic = bytes % 8), nranks, nranks, collective, bytes);
-                assert_int_equal(choice.algorithm->collective, collective);
-                assert_in_range(choice.message_bytes, WEFT_MIN_SLICE_BYTES, WEFT_SLOT_BYTES);
-                assert_in_range(choice.copies, 1, WEFT_MAX_LANES);
-                assert_true(!choice.algorithm->most_ranks || nranks <= choice.algorithm->most_ranks);
-            }
+    for (int nranks = 1; nranks <= WEFT_MAX_RANKS / 8; nranks = nranks * 3 + 1)
+        expect_usable_answers(grid_cluster(nranks, 1, false), nranks % 2);
+    for (uint64_t seed = 0; seed < 60; seed++)
+        expect_usable_answers(random_cluster(seed, 200, seed % 2), seed % 2);
 }
 
 static void rules_apply_in_order(void **state) {
@@ -92,12 +105,43 @@ static void deterministic_mode_overrules_an_unordered_choice(void **state) {
     assert_string_equal(chosen(WITH(.algo = "ring", .deterministic = true), WEFT_ALL_GATHER, MIB), "ring");
 }
 
+static const char *chosen_on_p5(struct weft_settings settings, struct weft_question question) {
+    struct weft_cluster cluster = built_in_cluster("p5", 16);
+    struct weft_planner *planner = planner_for(&cluster, &settings);
+    const char *name = weft_planner_choose(planner, &question).algorithm->name;
+    weft_planner_destroy(planner);
+    weft_cluster_free(&cluster);
+    return name;
+}
+
+static void nccls_names_cover_the_hierarchical_algorithms(void **state) {
+    (void)state;
+    struct weft_question sum = {WEFT_ALL_REDUCE, 1024 * MIB, 4, 4, true},
+                         gather = {WEFT_ALL_GATHER, MIB, 4, 4, true};
+    assert_string_equal(chosen_on_p5(WITH(.nccl_algo = "Ring"), sum), "rail_ring");
+    assert_string_equal(chosen_on_p5(WITH(.nccl_algo = "Tree"), sum), "rail_tree");
+    assert_string_equal(chosen_on_p5(WITH(.nccl_algo = "NVLSTree"), sum), "switch_tree");
+    assert_string_equal(chosen_on_p5(WITH(.nccl_algo = "PAT"), gather), "rail_tree");
+}
+
+static void the_switch_reduces_only_what_it_can(void **state) {
+    (void)state;
+    struct weft_question question = {WEFT_ALL_REDUCE, MIB, 4, 4, true};
+    assert_string_equal(chosen_on_p5(WITH(.algo = "switch_ring"), question), "switch_ring");
+    assert_null(strstr(chosen_on_p5(WITH(.algo = "switch_ring", .deterministic = true), question), "switch"));
+    question.switch_can_reduce = false;
+    assert_null(strstr(chosen_on_p5(WITH(.algo = "switch_ring"), question), "switch"));
+    assert_string_equal(chosen(WITH(.algo = "switch,rail_ring,tree"), WEFT_ALL_REDUCE, 8), "tree");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(size_and_scale_change_the_choice),
                                        cmocka_unit_test(there_is_always_a_usable_answer),
                                        cmocka_unit_test(rules_apply_in_order),
                                        cmocka_unit_test(bad_rules_name_their_fault),
                                        cmocka_unit_test(nccl_algo_narrows_the_choice),
+                                       cmocka_unit_test(nccls_names_cover_the_hierarchical_algorithms),
+                                       cmocka_unit_test(the_switch_reduces_only_what_it_can),
                                        cmocka_unit_test(deterministic_mode_overrules_an_unordered_choice)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

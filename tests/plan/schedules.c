@@ -3,55 +3,94 @@
 #include "plan/registry.h"
 #include "plan/verifier/verifier.h"
 
+#include "plan/clusters.h"
 #include "support/unit.h"
+
+#include <stdio.h>
 
 enum { MOST_RANKS = 257 };
 
+static struct weft_cluster cluster;
 static struct weft_schedule ranks[MOST_RANKS];
 static const struct weft_algorithm *built;
+static bool verified[WEFT_MOST_ALGORITHMS];
 
-static int free_schedules(void **state) {
-    (void)state;
+static void free_schedules(void) {
     for (int rank = 0; rank < MOST_RANKS; rank++) weft_schedule_free(&ranks[rank]);
+}
+
+static int free_all(void **state) {
+    (void)state;
+    free_schedules();
+    weft_cluster_free(&cluster);
     return 0;
 }
 
-static void build(const struct weft_algorithm *algorithm, int nranks, int root) {
-    free_schedules(NULL);
+static void build(const struct weft_algorithm *algorithm, int root) {
+    free_schedules();
     built = algorithm;
-    for (int rank = 0; rank < nranks; rank++)
-        assert_ok(weft_schedule_build(algorithm, nranks, rank, root, &ranks[rank]));
+    for (int rank = 0; rank < cluster.nranks; rank++)
+        assert_ok(weft_schedule_build(algorithm, &cluster, rank, root, &ranks[rank]));
 }
 
-static void verify_all(int nranks) {
-    for (const struct weft_algorithm *const *entry = weft_algorithms; *entry; entry++) {
-        const struct weft_algorithm *algorithm = *entry;
+static void verify_all(const char *name, bool in_rank_order) {
+    int nranks = cluster.nranks;
+    for (int i = 0; weft_algorithms[i]; i++) {
+        const struct weft_algorithm *algorithm = weft_algorithms[i];
+        if (!weft_algorithm_fits(algorithm, &cluster)) continue;
+        bool ordered = in_rank_order && weft_algorithm_is_ordered(algorithm, &cluster);
         int roots = weft_collective_has_root(algorithm->collective) ? nranks : 1;
         for (int root = 0; root < roots; root += nranks <= 16 ? 1 : nranks / 2 - 1) {
-            build(algorithm, nranks, root);
-            if (weft_verify(ranks, algorithm->collective, root,
-                            algorithm->ordered && algorithm->ordered(nranks)) != WEFT_OK)
-                fail_msg("%s:%s on %d ranks, root %d: %s", weft_collective_name(algorithm->collective),
-                         algorithm->name, nranks, root, weft_error_text());
+            build(algorithm, root);
+            if (weft_verify(ranks, algorithm->collective, root, ordered) != WEFT_OK)
+                fail_msg("%s:%s on %d ranks (%s), root %d: %s", weft_collective_name(algorithm->collective),
+                         algorithm->name, nranks, name, root, weft_error_text());
         }
+        verified[i] = true;
     }
+    free_all(NULL);
 }
 
-static void every_algorithm_is_right_up_to_64_ranks(void **state) {
-    (void)state;
-    for (int nranks = 1; nranks <= 64; nranks++) verify_all(nranks);
+static void verify_grid(int nnodes, int each) {
+    cluster = grid_cluster(nnodes, each, true);
+    verify_all("a grid", true);
 }
 
-static void every_algorithm_is_right_on_larger_jobs(void **state) {
+static void every_algorithm_is_right_on_one_node(void **state) {
     (void)state;
-    static const int counts[] = {96, 127, 128, MOST_RANKS};
-    for (size_t i = 0; i < LENGTH(counts); i++) verify_all(counts[i]);
+    for (int nranks = 1; nranks <= 64; nranks++) verify_grid(1, nranks);
+    static const int counts[] = {65, 96, 127, 128, MOST_RANKS};
+    for (size_t i = 0; i < LENGTH(counts); i++) verify_grid(1, counts[i]);
+}
+
+static void every_algorithm_is_right_on_even_nodes(void **state) {
+    (void)state;
+    for (int nnodes = 2; nnodes <= 12; nnodes++)
+        for (int each = 1; each <= 4; each++) verify_grid(nnodes, each);
+    verify_grid(16, 8);
+    verify_grid(33, 2);
+    verify_grid(2, 72);
+}
+
+static void every_algorithm_is_right_on_uneven_nodes_in_any_order(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < (testing_long() ? 1500U : 150U); seed++) {
+        char name[32];
+        snprintf(name, sizeof name, "seed %d", (int)seed);
+        cluster = random_cluster(seed, 24, seed % 5 == 0);
+        verify_all(name, seed % 5 == 0);
+    }
+    for (int i = 0; weft_algorithms[i]; i++) assert_true(verified[i]);
+}
+
+static void build_on_grid(enum weft_collective collective, const char *name, int nnodes, int each) {
+    free_all(NULL);
+    cluster = grid_cluster(nnodes, each, true);
+    build(weft_find_algorithm(collective, name), 0);
 }
 
 static void build_named(enum weft_collective collective, const char *name, int nranks) {
-    const struct weft_algorithm *const *entry = weft_algorithms;
-    while ((*entry)->collective != collective || strcmp((*entry)->name, name) != 0) entry++;
-    build(*entry, nranks, 0);
+    build_on_grid(collective, name, 1, nranks);
 }
 
 #define assert_rejected(words) assert_refused(weft_verify(ranks, built->collective, 0, false), words)
@@ -141,13 +180,34 @@ static void false_declarations_are_rejected(void **state) {
     assert_rejected("does not have");
 }
 
+static void faults_of_hierarchies_are_rejected(void **state) {
+    (void)state;
+    build_on_grid(WEFT_ALL_REDUCE, "switch_ring", 2, 2);
+    ranks[0].steps[0].destinations[0].switching = WEFT_UNSWITCHED;
+    assert_rejected("only one end");
+
+    free_all(NULL);
+    cluster = lettered_cluster("aab", false);
+    build(weft_find_algorithm(WEFT_ALL_TO_ALL, "rail_direct"), 0);
+    ranks[2].steps[1].destinations[0].set.first = 3;
+    assert_rejected("vacant place");
+
+    build(weft_find_algorithm(WEFT_ALL_GATHER, "rail_direct"), 0);
+    for (int i = 0; i < ranks[2].nsteps; i++)
+        if (ranks[2].steps[i].blocks.first == 3) ranks[2].steps[i].destinations[0].set.first = 2;
+    assert_rejected("for a vacant one");
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_algorithm_is_right_up_to_64_ranks),
-                                       cmocka_unit_test(every_algorithm_is_right_on_larger_jobs),
-                                       cmocka_unit_test(wrong_results_are_rejected),
-                                       cmocka_unit_test(wrong_orders_are_rejected),
-                                       cmocka_unit_test(deadlocks_are_rejected),
-                                       cmocka_unit_test(unsafe_overwrites_are_rejected),
-                                       cmocka_unit_test(false_declarations_are_rejected)};
-    return cmocka_run_group_tests(tests, NULL, free_schedules);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_algorithm_is_right_on_one_node),
+        cmocka_unit_test(every_algorithm_is_right_on_even_nodes),
+        cmocka_unit_test(every_algorithm_is_right_on_uneven_nodes_in_any_order),
+        cmocka_unit_test(wrong_results_are_rejected),
+        cmocka_unit_test(wrong_orders_are_rejected),
+        cmocka_unit_test(deadlocks_are_rejected),
+        cmocka_unit_test(unsafe_overwrites_are_rejected),
+        cmocka_unit_test(false_declarations_are_rejected),
+        cmocka_unit_test(faults_of_hierarchies_are_rejected)};
+    return cmocka_run_group_tests(tests, NULL, free_all);
 }

@@ -14,7 +14,7 @@ static void nodes_are_numbered_by_their_lowest_rank(void **state) {
     struct weft_place places[] = {place(2, 90, 1), place(1, 7, 1), place(2, 90, 2), place(1, 8, 2),
                                   place(2, 90, 4)};
     struct weft_cluster cluster;
-    assert_ok(weft_cluster_build(places, 5, &cluster));
+    assert_ok(weft_cluster_build(places, 5, false, &cluster));
     assert_int_equal(cluster.nnodes, 3);
     assert_int_equal(cluster.largest_node, 3);
     assert_int_equal(cluster.l2_bytes, MIB);
@@ -32,7 +32,7 @@ static void too_few_cpus_or_too_little_quota_is_crowded(void **state) {
                                   place(3, 4, 1)};
     places[2].cpu_quota = places[3].cpu_quota = 1;
     struct weft_cluster cluster;
-    assert_ok(weft_cluster_build(places, 5, &cluster));
+    assert_ok(weft_cluster_build(places, 5, false, &cluster));
     for (int rank = 0; rank < 5; rank++) assert_int_equal(cluster.ranks[rank].crowded, rank < 4);
     assert_true(cluster.ranks_per_cpu == 2);
     weft_cluster_free(&cluster);
@@ -42,8 +42,8 @@ static void this_machine_is_described(void **state) {
     (void)state;
     struct weft_place first, second;
     cpu_set_t cpus;
-    assert_ok(weft_place_detect(&(struct weft_settings){.hostid = "a"}, &first));
-    assert_ok(weft_place_detect(&(struct weft_settings){.hostid = "b"}, &second));
+    assert_ok(weft_place_detect(&(struct weft_settings){.hostid = "a"}, "127.0.0.1", &first));
+    assert_ok(weft_place_detect(&(struct weft_settings){.hostid = "b"}, "127.0.0.1", &second));
     assert_int_equal(first.machine, second.machine);
     assert_int_not_equal(first.node, second.node);
     assert_in_range(first.l2_bytes, 16 * KIB, 1024 * MIB);

@@ -30,7 +30,8 @@ INLINE int count_blocks(const struct act *act) {
 
 INLINE size_t block_length(const struct act *act, int block) {
     const struct weft_side *side = act->move->writes_output ? &act->run->output : &act->run->input;
-    if (!act->plain && side->blocks.counts) return side->blocks.counts[block];
+    if (!act->plain && side->blocks.counts)
+        return weft_block_is_vacant(&act->recipe->program->schedule, block) ? 0 : side->blocks.counts[block];
     size_t start = (size_t)block * act->recipe->block, total = act->recipe->total;
     if (start >= total) return 0;
     return total - start < act->recipe->block ? total - start : act->recipe->block;
@@ -38,9 +39,9 @@ INLINE size_t block_length(const struct act *act, int block) {
 
 INLINE size_t slice_length(const struct act *act, int index) {
     const struct weft_move *move = act->move;
-    int blocks = act->recipe->program->schedule.blocks;
+    const struct weft_schedule *schedule = &act->recipe->program->schedule;
     size_t length = block_length(
-        act, index == 0 ? move->block : weft_set_member(&move->step->blocks, index, move->turn, blocks));
+        act, index == 0 ? move->block : weft_block_of(schedule, &move->step->blocks, index, move->turn));
     if (length <= act->first) return 0;
     return length - act->first < act->recipe->slice ? length - act->first : act->recipe->slice;
 }
@@ -48,12 +49,14 @@ INLINE size_t slice_length(const struct act *act, int index) {
 /* The slice of an end's block, which is not empty. */
 INLINE char *locate(const struct act *act, const struct weft_end *end, int index) {
     const struct weft_schedule *schedule = &act->recipe->program->schedule;
-    int wrap = end->kind == WEFT_SCRATCH ? schedule->scratch_blocks : schedule->blocks;
-    size_t block =
-        (size_t)(index == 0 ? end->block : weft_set_member(end->set, index, act->move->turn, wrap));
-    if (end->kind == WEFT_SCRATCH)
+    int turn = act->move->turn;
+    if (end->kind == WEFT_SCRATCH) {
+        int blocks = schedule->scratch_blocks;
+        int block = index == 0 ? end->block : weft_set_member(end->set, index, turn, blocks);
         return (char *)act->run->scratch.start +
-               ((size_t)act->lane * (size_t)wrap + block) * act->recipe->scratch_bytes;
+               ((size_t)act->lane * (size_t)blocks + (size_t)block) * act->recipe->scratch_bytes;
+    }
+    size_t block = (size_t)(index == 0 ? end->block : weft_block_of(schedule, end->set, index, turn));
     const struct weft_side *side = end->kind == WEFT_INPUT ? &act->run->input : &act->run->output;
     size_t offset = !act->plain && side->blocks.offsets ? side->blocks.offsets[block] : block * side->stride;
     return side->start + (offset + act->first) * act->recipe->widths[WEFT_RAW];

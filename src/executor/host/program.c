@@ -43,14 +43,13 @@ static int bind_operand(struct binder *binder, const struct weft_operand *operan
         struct weft_end *end = &program->ends[binder->ends];
         program->forms[binder->ends++] = operand->form;
         *end = (struct weft_end){.kind = operand->kind, .set = &operand->set};
-        if (operand->kind != WEFT_PEERS)
-            end->block =
-                weft_set_member(end->set, 0, turn,
-                                operand->kind == WEFT_SCRATCH ? schedule->scratch_blocks : schedule->blocks);
+        if (operand->kind == WEFT_SCRATCH)
+            end->block = weft_set_member(end->set, 0, turn, schedule->scratch_blocks);
+        else if (operand->kind != WEFT_PEERS)
+            end->block = weft_block_of(schedule, end->set, 0, turn);
         else if (binder->status == WEFT_OK)
-            binder->status =
-                weft_mesh_channel(binder->mesh, weft_set_member(end->set, i, turn, schedule->nranks),
-                                  binder->first_channel + operand->channel, &end->channel);
+            binder->status = weft_mesh_channel(binder->mesh, weft_peer_of(schedule, end->set, i, turn),
+                                               binder->first_channel + operand->channel, &end->channel);
     }
     return count;
 }
@@ -60,7 +59,7 @@ static void bind_move(struct binder *binder, const struct weft_step *step, int t
     struct weft_move *move = &program->moves[binder->moves++];
     *move = (struct weft_move){.step = step,
                                .turn = turn,
-                               .block = weft_set_member(&step->blocks, 0, turn, program->schedule.blocks),
+                               .block = weft_block_of(&program->schedule, &step->blocks, 0, turn),
                                .nblocks = step->blocks.count,
                                .sources = &program->ends[binder->ends],
                                .forms = &program->forms[binder->ends],

@@ -23,7 +23,7 @@ static void cut_blocks(struct weft_recipe *recipe, const struct weft_collective_
     const struct weft_schedule *schedule = &recipe->program->schedule;
     enum weft_collective collective = call->shape.collective;
     recipe->block = recipe->total = call->shape.count;
-    if (collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST) {
+    if (!schedule->block_per_rank) {
         size_t line = LINE_BYTES / recipe->widths[WEFT_RAW];
         recipe->block = divide_up(recipe->total, (size_t)schedule->blocks);
         if (recipe->block > 4 * line) recipe->block = divide_up(recipe->block, line) * line;

@@ -14,17 +14,31 @@ static void reduce_block(struct weft_builder *b, int block, struct weft_set also
          .lending = WEFT_LEND_ALWAYS);
 }
 
-/* Each rank starts with its neighbour, so that no peer gets all the first messages. */
+/* Each rank meets the others in an order in which no two meet the same one at once: column by column, through
+ * the domains if those are alike, and otherwise from its neighbour on. Returns how many it meets in this
+ * column. */
+static int meet(const struct weft_builder *b, int column, int direction, struct weft_set *peer) {
+    const struct weft_layout *layout = b->cluster ? &b->cluster->layout : NULL;
+    int size = layout && layout->ndomains > 1 && layout->smallest == layout->largest ? layout->largest : 1;
+    int first = b->rank - b->rank % size + weft_wrap(b->rank + direction * column, size);
+    *peer = moving(first + direction * size, direction * size);
+    return column < size ? b->nranks / size - (column == 0) : 0;
+}
+
 static void send_each_its_block(struct weft_builder *b, enum weft_lending lending) {
-    struct weft_set next = moving(b->rank + 1, 1);
-    STEP(b, .sources = {input(next)}, .destinations = {peers(next)}, .lending = lending);
-    weft_repeat(b, 1, b->nranks - 1);
+    struct weft_set next;
+    for (int column = 0, count; (count = meet(b, column, 1, &next)) > 0; column++) {
+        STEP(b, .sources = {input(next)}, .destinations = {peers(next)}, .lending = lending);
+        weft_repeat(b, 1, count);
+    }
 }
 
 static void receive_block_of_each(struct weft_builder *b, enum weft_form form) {
-    struct weft_set previous = moving(b->rank - 1, -1);
-    STEP(b, .sources = {as(form, peers(previous))}, .destinations = {output(previous)}, .result = form);
-    weft_repeat(b, 1, b->nranks - 1);
+    struct weft_set previous;
+    for (int column = 0, count; (count = meet(b, column, -1, &previous)) > 0; column++) {
+        STEP(b, .sources = {as(form, peers(previous))}, .destinations = {output(previous)}, .result = form);
+        weft_repeat(b, 1, count);
+    }
 }
 
 static void keep_block(struct weft_builder *b, int block, struct weft_set also_to) {
@@ -108,30 +122,63 @@ static void barrier(struct weft_builder *b) {
     receive_block_of_each(b, WEFT_RAW);
 }
 
-static struct weft_cost whole_buffer_cost(int n) {
-    return (struct weft_cost){.rounds = 1, .messages = n - 1, .sent = n - 1, .handled = n, .fan_in = n - 1};
+static void one_shot_cost(struct weft_cost *cost, int n) {
+    ROUND(cost, WEFT_TO_ALL, .messages = n - 1, .share = 1, .one_step = true);
+    cost->handled = n;
+    cost->fan_in = n - 1;
 }
 
-static struct weft_cost block_cost(int n) {
-    return (struct weft_cost){
-        .rounds = 1, .messages = n - 1, .sent = (n - 1.0) / n, .handled = 1, .fan_in = n - 1};
+static void send_blocks_cost(struct weft_cost *cost, int n) {
+    ROUND(cost, WEFT_TO_ALL, .messages = n - 1, .share = 1.0 / n, .reads = (n - 1.0) / n);
+    cost->handled = 1.0 / n;
+    cost->fan_in = n - 1;
 }
 
-static struct weft_cost two_shot_cost(int n) {
-    return (struct weft_cost){
-        .rounds = 2, .messages = 2 * (n - 1), .sent = 2 * (n - 1.0) / n, .handled = 1, .fan_in = n - 1};
+static void reduce_scatter_cost(struct weft_cost *cost, int n) {
+    send_blocks_cost(cost, n);
+    cost->handled = 1;
+}
+
+static void all_gather_cost(struct weft_cost *cost, int n) {
+    ROUND(cost, WEFT_TO_ALL, .form = WEFT_FINAL, .messages = n - 1, .share = 1.0 / n, .writes = (n - 1.0) / n,
+          .one_step = true);
+    cost->fan_in = n - 1;
+}
+
+static void two_shot_cost(struct weft_cost *cost, int n) {
+    reduce_scatter_cost(cost, n);
+    all_gather_cost(cost, n);
+}
+
+static void star_cost(struct weft_cost *cost, int n, double share) {
+    ROUND(cost, WEFT_STAR, .messages = n - 1, .share = share);
+    cost->streams = true;
+    cost->fan_in = n - 1;
+}
+
+static void broadcast_cost(struct weft_cost *cost, int n) {
+    star_cost(cost, n, 1);
+}
+
+static void reduce_cost(struct weft_cost *cost, int n) {
+    star_cost(cost, n, 1);
+    cost->handled = n;
+}
+
+static void rooted_blocks_cost(struct weft_cost *cost, int n) {
+    star_cost(cost, n, 1.0 / n);
 }
 
 #define DIRECT(symbol, ...) const struct weft_algorithm weft_##symbol = {__VA_ARGS__, .ordered = always}
 
-DIRECT(all_reduce_one_shot, "one_shot", WEFT_ALL_REDUCE, one_shot, whole_buffer_cost);
+DIRECT(all_reduce_one_shot, "one_shot", WEFT_ALL_REDUCE, one_shot, one_shot_cost);
 DIRECT(all_reduce_two_shot, "two_shot", WEFT_ALL_REDUCE, two_shot, two_shot_cost);
-DIRECT(reduce_scatter_direct, "direct", WEFT_REDUCE_SCATTER, reduce_scatter, block_cost);
-DIRECT(all_gather_direct, "direct", WEFT_ALL_GATHER, all_gather, block_cost);
-DIRECT(broadcast_direct, "direct", WEFT_BROADCAST, broadcast, whole_buffer_cost);
-DIRECT(reduce_direct, "direct", WEFT_REDUCE, reduce, whole_buffer_cost);
-DIRECT(gather_direct, "direct", WEFT_GATHER, gather, block_cost);
-DIRECT(scatter_direct, "direct", WEFT_SCATTER, scatter, block_cost);
-DIRECT(all_to_all_direct, "direct", WEFT_ALL_TO_ALL, all_to_all, block_cost);
-DIRECT(all_to_all_v_direct, "direct", WEFT_ALL_TO_ALL_V, all_to_all, block_cost);
-DIRECT(barrier_direct, "direct", WEFT_BARRIER, barrier, block_cost);
+DIRECT(reduce_scatter_direct, "direct", WEFT_REDUCE_SCATTER, reduce_scatter, reduce_scatter_cost);
+DIRECT(all_gather_direct, "direct", WEFT_ALL_GATHER, all_gather, all_gather_cost);
+DIRECT(broadcast_direct, "direct", WEFT_BROADCAST, broadcast, broadcast_cost);
+DIRECT(reduce_direct, "direct", WEFT_REDUCE, reduce, reduce_cost);
+DIRECT(gather_direct, "direct", WEFT_GATHER, gather, rooted_blocks_cost);
+DIRECT(scatter_direct, "direct", WEFT_SCATTER, scatter, rooted_blocks_cost);
+DIRECT(all_to_all_direct, "direct", WEFT_ALL_TO_ALL, all_to_all, send_blocks_cost);
+DIRECT(all_to_all_v_direct, "direct", WEFT_ALL_TO_ALL_V, all_to_all, send_blocks_cost);
+DIRECT(barrier_direct, "direct", WEFT_BARRIER, barrier, send_blocks_cost);

@@ -94,23 +94,47 @@ static bool nothing_folds(int nranks) {
     return floor_power_of_two(nranks) == nranks;
 }
 
-static struct weft_cost with_folding(int n, double rounds, double volume) {
-    double folds = nothing_folds(n) ? 0 : 2;
-    return (struct weft_cost){.rounds = rounds + folds,
-                              .messages = rounds + folds,
-                              .sent = volume + folds,
-                              .handled = 2 * volume + folds};
+static void fold_cost(struct weft_cost *cost, int n, enum weft_form form) {
+    if (nothing_folds(n)) return;
+    ROUND(cost, WEFT_TO_PARTNER, .distance = 1, .form = form, .share = 1, .one_way = true);
+    cost->handled += 1;
 }
 
-static struct weft_cost doubling_cost(int n) {
-    return with_folding(n, ceil_log2(floor_power_of_two(n)), ceil_log2(floor_power_of_two(n)));
+/* Folding spreads the corners apart. */
+static struct weft_round trade_round(int n, int bit, double share) {
+    return (struct weft_round){WEFT_TO_PARTNER, .distance = nothing_folds(n) ? bit : 2 * bit, .share = share,
+                               .form = bit == 1 && nothing_folds(n) ? WEFT_RAW : WEFT_PARTIAL};
 }
 
-static struct weft_cost halving_cost(int n) {
-    return with_folding(n, 2 * ceil_log2(floor_power_of_two(n)), 2 - 2.0 / floor_power_of_two(n));
+static void doubling_cost(struct weft_cost *cost, int n) {
+    fold_cost(cost, n, WEFT_RAW);
+    for (int bit = 1; 2 * bit <= n; bit *= 2) {
+        weft_add_round(cost, trade_round(n, bit, 1));
+        cost->handled += 2;
+    }
+    fold_cost(cost, n, WEFT_FINAL);
 }
 
-const struct weft_algorithm weft_all_reduce_doubling = {"doubling", WEFT_ALL_REDUCE, doubling, doubling_cost,
-                                                        .ordered = nothing_folds};
+static void halving_cost(struct weft_cost *cost, int n) {
+    fold_cost(cost, n, WEFT_RAW);
+    for (int bit = 1; 2 * bit <= n; bit *= 2) {
+        struct weft_round round = trade_round(n, bit, 0.5 / bit);
+        round.reads = bit == 1 && nothing_folds(n) ? round.share : 0;
+        weft_add_round(cost, round);
+        cost->handled += 2 * round.share;
+    }
+    for (int bit = floor_power_of_two(n) / 2; bit > 0; bit /= 2) {
+        struct weft_round round = trade_round(n, bit, 0.5 / bit);
+        round.form = WEFT_FINAL;
+        round.writes = 4 * bit > n ? round.share : round.share / 2;
+        weft_add_round(cost, round);
+    }
+    fold_cost(cost, n, WEFT_FINAL);
+}
+
+const struct weft_algorithm weft_all_reduce_doubling = {
+    "doubling", WEFT_ALL_REDUCE, doubling, doubling_cost, .ordered = nothing_folds, .rereads_input = true};
 const struct weft_algorithm weft_all_reduce_halving = {
-    "halving", WEFT_ALL_REDUCE, halving, halving_cost, nothing_folds, WEFT_MOST_PACKED_BLOCKS};
+    "halving",         WEFT_ALL_REDUCE, halving,
+    halving_cost,      nothing_folds,   .most_ranks = WEFT_MOST_PACKED_BLOCKS,
+    .sums_pairs = true};

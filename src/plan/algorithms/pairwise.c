@@ -26,10 +26,12 @@ static void build(struct weft_builder *b) {
     receive_block(b, opposite);
 }
 
-static struct weft_cost cost(int n) {
+static void cost(struct weft_cost *cost, int n) {
     int rounds = n / 2;
-    return (struct weft_cost){
-        .rounds = rounds, .messages = n - 1, .sent = (n - 1.0) / n, .handled = 1, .fan_in = 2};
+    ROUND(cost, WEFT_TO_SHIFTED, .distance = rounds, .times = rounds, .messages = (n - 1.0) / rounds,
+          .share = 1.0 / n);
+    cost->handled = 1.0 / n;
+    cost->fan_in = 2;
 }
 
 const struct weft_algorithm weft_all_to_all_ring = {"ring", WEFT_ALL_TO_ALL, .build = build, .cost = cost};

@@ -77,24 +77,42 @@ static bool up_to_two(int nranks) {
     return nranks <= 2;
 }
 
-static struct weft_cost lap_cost(int n) {
-    return (struct weft_cost){.rounds = n - 1, .messages = n - 1, .sent = (n - 1.0) / n, .handled = 1};
+static void reduce_scatter_cost(struct weft_cost *cost, int n) {
+    ROUND(cost, WEFT_TO_NEXT, .form = n > 2 ? WEFT_PARTIAL : WEFT_RAW, .times = n - 1, .share = 1.0 / n,
+          .reads = 1.0 / n);
+    cost->handled = 2 * (n - 1.0) / n;
 }
 
-static struct weft_cost two_lap_cost(int n) {
-    return (struct weft_cost){
-        .rounds = 2 * (n - 1), .messages = 2 * (n - 1), .sent = 2 * (n - 1.0) / n, .handled = 1};
+static void all_gather_cost(struct weft_cost *cost, int n) {
+    ROUND(cost, WEFT_TO_NEXT, .form = WEFT_FINAL, .times = n - 1, .share = 1.0 / n, .writes = 1.0 / n);
 }
 
-static struct weft_cost chain_cost(int n) {
-    return (struct weft_cost){.rounds = n - 1, .messages = 1, .sent = 1, .handled = 2};
+static void all_reduce_cost(struct weft_cost *cost, int n) {
+    reduce_scatter_cost(cost, n);
+    all_gather_cost(cost, n);
 }
 
-#define RING(symbol, ...) \
-    const struct weft_algorithm weft_##symbol##_ring = {"ring", __VA_ARGS__, .ordered = up_to_two}
+static void chain_cost(struct weft_cost *cost, int n, enum weft_form form) {
+    ROUND(cost, WEFT_TO_NEXT, .form = form, .share = 1);
+    if (n > 2) ROUND(cost, WEFT_TO_NEXT, .form = form, .times = n - 2, .share = 1, .by_others = true);
+    cost->streams = true;
+}
 
-RING(all_reduce, WEFT_ALL_REDUCE, all_reduce, two_lap_cost);
-RING(reduce_scatter, WEFT_REDUCE_SCATTER, reduce_scatter, lap_cost);
-RING(all_gather, WEFT_ALL_GATHER, all_gather, lap_cost);
-RING(broadcast, WEFT_BROADCAST, broadcast, chain_cost);
-RING(reduce, WEFT_REDUCE, reduce, chain_cost);
+static void broadcast_cost(struct weft_cost *cost, int n) {
+    chain_cost(cost, n, WEFT_RAW);
+}
+
+static void reduce_cost(struct weft_cost *cost, int n) {
+    chain_cost(cost, n, n > 2 ? WEFT_PARTIAL : WEFT_RAW);
+    cost->handled = 2;
+}
+
+#define RING(symbol, collective)                                                                   \
+    const struct weft_algorithm weft_##symbol##_ring = {"ring", collective, symbol, symbol##_cost, \
+                                                        .ordered = up_to_two}
+
+RING(all_reduce, WEFT_ALL_REDUCE);
+RING(reduce_scatter, WEFT_REDUCE_SCATTER);
+RING(all_gather, WEFT_ALL_GATHER);
+RING(broadcast, WEFT_BROADCAST);
+RING(reduce, WEFT_REDUCE);

@@ -1,5 +1,6 @@
-/* Binary trees. All-reduce sends half of the data up and down each of two trees, in which no rank is a
- * parent twice, so every rank's links carry about the same. */
+/* Binary trees. All-reduce sends half of the data up and down each of two trees, in which no rank has more
+ * than two children in all, so every rank's links carry about the same. */
+#include "plan/kin.h"
 #include "plan/registry.h"
 
 struct family {
@@ -7,40 +8,21 @@ struct family {
     bool is_root, is_leaf;
 };
 
-/* Places run from 1 to n in order, and a place's lowest bit is its height: the odd ones are leaves. */
-static int parent_of(int place, int n) {
-    if ((place & (place - 1)) == 0 && 2 * place > n) return 0;
-    do {
-        int bit = place & -place;
-        place += place & (2 * bit) ? -bit : bit;
-    } while (place > n);
-    return place;
-}
-
-static int child_of(int place, int side, int n) {
-    for (int reach = (place & -place) / 2; reach > 0; reach /= 2) {
-        int child = side ? place + reach : place - reach;
-        if (child <= n) return child;
-    }
-    return 0;
-}
-
-/* Place p holds rank p + shift. */
-static struct family family_of(const struct weft_builder *b, int shift, int channel) {
-    int n = b->nranks, place = weft_wrap(b->rank - shift - 1, n) + 1, parent = parent_of(place, n);
-    struct family family = {.parent = on(channel, peers(one_if(parent, parent + shift))),
-                            .is_root = !parent,
-                            .is_leaf = place % 2};
-    for (int side = 0; side < 2; side++) {
-        int child = child_of(place, side, n);
-        family.children[side] =
-            as(child % 2 ? WEFT_RAW : WEFT_PARTIAL, on(channel, peers(one_if(child, child + shift))));
+static struct family family_of(const struct weft_builder *b, int root, int direction, int channel) {
+    struct weft_tree tree = {b->nranks, b->gaps, root, direction};
+    struct weft_kin kin = weft_kin_of(&tree, b->rank);
+    struct family family = {.parent = on(channel, peers(one_if(kin.parent >= 0, kin.parent))),
+                            .is_root = kin.parent < 0,
+                            .is_leaf = kin.nchildren == 0};
+    for (int i = 0; i < kin.nchildren; i++) {
+        bool is_leaf = weft_kin_of(&tree, kin.children[i]).nchildren == 0;
+        family.children[i] = as(is_leaf ? WEFT_RAW : WEFT_PARTIAL, on(channel, peers(one(kin.children[i]))));
     }
     return family;
 }
 
 static struct family rooted_family(const struct weft_builder *b) {
-    return family_of(b, b->root - floor_power_of_two(b->nranks), 0);
+    return family_of(b, b->root, 1, 0);
 }
 
 static void send_up(struct weft_builder *b, struct family family, int block) {
@@ -58,7 +40,7 @@ static void all_reduce(struct weft_builder *b) {
     b->schedule->blocks = b->schedule->channels = 2;
     b->schedule->sends_partials = true;
     for (int tree = 0; tree < 2; tree++) {
-        struct family family = family_of(b, tree - 1, tree);
+        struct family family = tree == 0 ? family_of(b, 0, 1, 0) : family_of(b, b->nranks - 1, -1, 1);
         if (tree > 0) weft_add_lane(b);
         if (family.is_root) {
             STEP(b, .sources = {family.children[0], input(one(tree)), family.children[1]},
@@ -90,17 +72,44 @@ static void reduce(struct weft_builder *b) {
         send_up(b, family, 0);
 }
 
-static struct weft_cost both_ways_cost(int n) {
-    return (struct weft_cost){
-        .rounds = 2 * ceil_log2(n), .messages = 4, .sent = 2, .handled = 2, .fan_in = 4};
+/* The way between the root and the deepest leaf, and then what the busiest rank sends meanwhile. */
+static void one_way_cost(struct weft_cost *cost, int n, enum weft_form form, double share) {
+    struct weft_round hop = {WEFT_TO_PARTNER, .form = form, .messages = n == 3 || n > 4 ? 2 : 1,
+                             .share = share, .one_way = true};
+    hop.by_others = true;
+    for (int far = 0; far < 2; far++) {
+        hop.distance = far ? n - 1 : 1;
+        hop.times = far ? cost->far_hops : cost->near_hops;
+        /* A leaf of the root's keeps its link busy while the deeper one's data is on its way. */
+        if (n == 4 && share == 1 && form == WEFT_PARTIAL) hop.times *= 0.9;
+        if (hop.times > 0) weft_add_round(cost, hop);
+    }
+    /* Of two small trees, no rank is an inner node with two children. */
+    double most = n == 2 ? 1 : share < 1 && n <= 4 ? 1.5 : 2;
+    ROUND(cost, WEFT_TO_NEXT, .form = form, .messages = most, .share = share, .meanwhile = true);
+    cost->streams = true;
+    cost->fan_in += 2;
 }
 
-static struct weft_cost one_way_cost(int n) {
-    return (struct weft_cost){.rounds = ceil_log2(n), .messages = 2, .sent = 2, .handled = 2, .fan_in = 2};
+static void broadcast_cost(struct weft_cost *cost, int n) {
+    one_way_cost(cost, n, WEFT_RAW, 1);
 }
 
-const struct weft_algorithm weft_all_reduce_tree = {"tree", WEFT_ALL_REDUCE, .build = all_reduce,
-                                                    .cost = both_ways_cost};
-const struct weft_algorithm weft_broadcast_tree = {"tree", WEFT_BROADCAST, .build = broadcast,
-                                                   .cost = one_way_cost};
-const struct weft_algorithm weft_reduce_tree = {"tree", WEFT_REDUCE, .build = reduce, .cost = one_way_cost};
+static void reduce_cost(struct weft_cost *cost, int n) {
+    one_way_cost(cost, n, WEFT_PARTIAL, 1);
+    cost->handled = 3;
+}
+
+static void all_reduce_cost(struct weft_cost *cost, int n) {
+    one_way_cost(cost, n, WEFT_PARTIAL, 0.5);
+    one_way_cost(cost, n, WEFT_FINAL, 0.5);
+    cost->handled = 2;
+}
+
+#define TREE(symbol, collective)                                                               \
+    const struct weft_algorithm weft_##symbol##_tree = {"tree", collective, .build = (symbol), \
+                                                        .cost = symbol##_cost}
+
+TREE(all_reduce, WEFT_ALL_REDUCE);
+TREE(broadcast, WEFT_BROADCAST);
+TREE(reduce, WEFT_REDUCE);

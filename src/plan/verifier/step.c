@@ -17,8 +17,8 @@ struct act {
     struct end *sources, *destinations;
 };
 
-static int member(const struct act *act, const struct weft_set *set, int index, int wrap) {
-    return weft_set_member(set, index, act->lane->walk.turn, wrap);
+static int block_of(const struct act *act, const struct weft_set *set, int index) {
+    return weft_block_of(act->lane->walk.schedule, set, index, act->lane->walk.turn);
 }
 
 /* ---- Peers ---- */
@@ -26,7 +26,9 @@ static int member(const struct act *act, const struct weft_set *set, int index, 
 static weft_status_t find_queue(const struct act *act, const struct weft_operand *operand, int index,
                                 bool sending, struct queue **queue) {
     const struct world *world = act->world;
-    int rank = act->lane->rank, peer = member(act, &operand->set, index, world->nranks);
+    int rank = act->lane->rank,
+        peer = weft_peer_of(act->lane->walk.schedule, &operand->set, index, act->lane->walk.turn);
+    if (peer == world->nranks) return wrong("it names a vacant place as a peer");
     if (peer == rank) return wrong("it names itself as a peer");
     if (operand->channel >= world->schedules->channels) return wrong("it uses an undeclared channel");
     size_t pair = sending ? (size_t)rank * world->nranks + peer : (size_t)peer * world->nranks + rank;
@@ -69,12 +71,12 @@ static weft_status_t find_cell(const struct act *act, const struct weft_operand 
     if (operand->kind == WEFT_SCRATCH) {
         int blocks = world->schedules[rank].scratch_blocks;
         if (blocks == 0) return wrong("it uses undeclared scratch");
-        *cell = &act->lane->scratch[member(act, &operand->set, index, blocks)];
+        *cell = &act->lane->scratch[weft_set_member(&operand->set, index, act->lane->walk.turn, blocks)];
         return WEFT_OK;
     }
     bool output = operand->kind == WEFT_OUTPUT;
-    int block = member(act, &operand->set, index, world->blocks);
-    if (!weft_world_has(world, rank, output, block))
+    int block = block_of(act, &operand->set, index);
+    if (block == world->blocks || !weft_world_has(world, rank, output, block))
         return wrong("it uses block %d, which it does not have", block);
     if (weft_world_length(world, rank, output, block) != length)
         return wrong("block %d has another length", block);
@@ -126,6 +128,8 @@ static weft_status_t fetch(const struct act *act, const struct end *source, int 
         const struct message *message = source->queue->messages;
         if (message->count != act->step->blocks.count)
             return wrong("a message has the wrong number of blocks");
+        if (message->switching != source->operand->switching)
+            return wrong("only one end of a message uses the switch");
         *value = message->values[index];
         cell = message->lent;
     } else {
@@ -140,12 +144,24 @@ static weft_status_t fetch(const struct act *act, const struct end *source, int 
     return cell ? read_cell(act, cell) : WEFT_OK;
 }
 
+static weft_status_t skip_vacant_block(const struct act *act, int index) {
+    for (const struct end *end = act->sources; end < act->destinations + act->ndestinations; end++) {
+        bool is_buffer = end->operand->kind == WEFT_INPUT || end->operand->kind == WEFT_OUTPUT;
+        const struct message *message = end < act->destinations && end->queue ? end->queue->messages : NULL;
+        if ((is_buffer && block_of(act, &end->operand->set, index) != act->world->blocks) ||
+            (message && (message->count != act->step->blocks.count || message->values[index].defined)))
+            return wrong("it takes a block for a vacant one");
+    }
+    return WEFT_OK;
+}
+
 /* Computes and stores one of the step's blocks. *home is left at the cell that the step would lend. */
 static weft_status_t move_block(const struct act *act, int index, struct value *values, struct value *result,
                                 struct cell **home) {
     const struct weft_step *step = act->step;
-    uint64_t length = weft_world_length(act->world, act->lane->rank, weft_step_writes_output(step),
-                                        member(act, &step->blocks, index, act->world->blocks));
+    int block = block_of(act, &step->blocks, index);
+    if (weft_block_is_vacant(act->lane->walk.schedule, block)) return skip_vacant_block(act, index);
+    uint64_t length = weft_world_length(act->world, act->lane->rank, weft_step_writes_output(step), block);
     weft_status_t status = WEFT_OK;
     for (int i = 0; i < act->nsources && status == WEFT_OK; i++)
         status = fetch(act, &act->sources[i], index, length, &values[i], home);
@@ -181,7 +197,8 @@ static weft_status_t post(const struct act *act, struct message message) {
     const struct weft_step *step = act->step;
     bool lends =
         step->lending == WEFT_LEND_ALWAYS || (step->lending == WEFT_LEND_OUT_OF_PLACE && !world->in_place);
-    if (lends && (!message.lent || message.count > 1)) return wrong("it has nothing that it can lend");
+    if (lends && message.values->defined && (!message.lent || message.count > 1))
+        return wrong("it has nothing that it can lend");
     if (!lends) message.lent = NULL;
     for (const struct end *to = act->destinations; to < act->destinations + act->ndestinations; to++) {
         if (!to->queue) continue;
@@ -193,6 +210,7 @@ static weft_status_t post(const struct act *act, struct message message) {
         if (!message.clock) return weft_fail_memory("the verifier");
         memcpy(message.clock, act->lane->clock, (size_t)world->nlanes * sizeof(int));
         if (message.lent) message.lent->loans++;
+        message.switching = to->operand->switching;
         to->queue->messages[to->queue->waiting++] = message;
     }
     return WEFT_OK;

@@ -48,14 +48,14 @@ static struct value contribution(const struct world *world, int rank, int block)
 
 static weft_status_t check_agreement(const struct world *world) {
     const struct weft_schedule *first = world->schedules;
-    enum weft_collective collective = world->collective;
-    bool cuts = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
-    if (first->blocks < 1 || (!cuts && first->blocks != world->nranks))
+    if (first->blocks < 1 || first->block_per_rank == weft_collective_is_whole(world->collective) ||
+        (first->block_per_rank && first->blocks != first->places))
         return wrong("the block count is wrong");
     if (first->channels > WEFT_SCHEDULE_CHANNELS) return wrong("there are too many channels");
     for (const struct weft_schedule *other = first; other < first + world->nranks; other++)
-        if (other->blocks != first->blocks || other->widest_message != first->widest_message ||
-            other->channels != first->channels || other->sends_partials != first->sends_partials)
+        if (other->ranks != first->ranks || other->blocks != first->blocks ||
+            other->widest_message != first->widest_message || other->channels != first->channels ||
+            other->sends_partials != first->sends_partials)
             return wrong("ranks 0 and %d cut their data differently", other->rank);
     return WEFT_OK;
 }
@@ -165,7 +165,7 @@ weft_status_t weft_verify(const struct weft_schedule *schedules, enum weft_colle
         struct world world = {.schedules = schedules,
                               .collective = collective,
                               .nranks = schedules->nranks,
-                              .blocks = schedules->blocks,
+                              .blocks = schedules->block_per_rank ? schedules->nranks : schedules->blocks,
                               .root = root,
                               .in_place = in_place};
         weft_status_t status = check_world(&world, ordered);

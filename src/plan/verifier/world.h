@@ -32,6 +32,7 @@ struct message {
     int count;
     int *clock;
     struct cell *lent;
+    uint8_t switching;
 };
 
 struct queue {

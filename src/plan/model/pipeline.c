@@ -1,0 +1,124 @@
+#include "plan/model/pipeline.h"
+
+/* A message keeps its room while its receiver is at other work, so not all of that is in use. */
+static const double room = 0.75 * WEFT_CHANNEL_ROOM;
+
+/* Nor do copies follow each other over a link without a break. */
+static const double tightness = 0.85;
+
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+static double load_of(const struct weft_pipeline *pipeline, enum weft_link_kind kind) {
+    double load = 0;
+    for (int i = 0; i < pipeline->nphases; i++)
+        load += pipeline->phases[i].load * pipeline->phases[i].busy[kind];
+    return load;
+}
+
+enum weft_link_kind weft_pipeline_bottleneck(const struct weft_pipeline *pipeline, double *busy) {
+    enum weft_link_kind busiest = WEFT_LINK_CPU;
+    *busy = 0;
+    for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
+        double load = pipeline->slices * load_of(pipeline, kind);
+        if (load > *busy) *busy = load, busiest = kind;
+    }
+    return busiest;
+}
+
+static double path_of(const struct weft_pipeline *pipeline, bool aside) {
+    double path = 0;
+    for (int i = 0; i < pipeline->nphases; i++)
+        if (pipeline->phases[i].aside == aside) path += pipeline->phases[i].path * pipeline->phases[i].time;
+    return path;
+}
+
+/* Slices follow the first at the pace of the busiest link, or as fast as channels have room for them. */
+static double stream_time(const struct weft_pipeline *pipeline, int copies) {
+    double pace = 0, latency = 0, time = path_of(pipeline, true) + path_of(pipeline, false);
+    double loads[WEFT_LINK_KINDS] = {0};
+    for (const struct weft_phase *phase = pipeline->phases; phase < pipeline->phases + pipeline->nphases;
+         phase++) {
+        latency = larger(latency, phase->latency);
+        if (!phase->aside) continue;
+        pace = larger(pace, phase->slowest / (room * copies));
+        for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) loads[kind] += phase->load * phase->busy[kind];
+    }
+    for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
+        pace = larger(pace, loads[kind]);
+        time = larger(time, loads[kind] + latency);
+    }
+    return time + (pipeline->slices - 1) * pace;
+}
+
+/* Beside the kinds of link: whichever is the busiest in each phase that copies pass in lockstep. */
+enum { ANY_LINK = WEFT_LINK_KINDS };
+
+static double busiest_in(const struct weft_phase *phase) {
+    double busy = 0;
+    for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) busy = larger(busy, phase->busy[kind]);
+    return busy;
+}
+
+static double busy_in(const struct weft_phase *phase, int kind, int copies) {
+    if (phase->aside || (kind == ANY_LINK && !phase->lockstep)) return 0;
+    if (kind != ANY_LINK) return phase->busy[kind];
+    return larger(busiest_in(phase), phase->path > 1 ? phase->slowest / (room * copies) : 0);
+}
+
+/* The copies move in a convoy, a wave of slices at a time. A link stands idle from when the last of them has
+ * crossed it until the first comes back. Returns the time from the first wave's start to the last one's end,
+ * as one kind of link sees it, or 0 if it is not used. */
+static double convoy_time(const struct weft_pipeline *pipeline, int kind, int copies, double waves) {
+    const struct weft_phase *last = NULL;
+    double before = 0, since = 0; /* the time before its first use, and after its latest */
+    double load = 0, idle = 0, busy = 0,
+           cover = 0; /* of that use: by one copy, and until the last has crossed */
+    for (const struct weft_phase *phase = pipeline->phases; phase < pipeline->phases + pipeline->nphases;
+         phase++) {
+        double used = busy_in(phase, kind, copies);
+        if (used == 0) {
+            *(last ? &since : &before) += phase->aside ? 0 : phase->path * phase->time;
+            continue;
+        }
+        if (last) idle += larger(0, last->time + since - cover);
+        busy = used;
+        cover = phase->abreast ? busy : busy + tightness * (copies - 1) * busy;
+        idle += (phase->path - 1) * larger(0, phase->time - (phase->abreast ? 1 : copies) * busy);
+        load += phase->load * busy;
+        last = phase;
+        since = 0;
+    }
+    if (!last) return 0;
+    double between_waves = larger(0, last->time + since + before - cover);
+    return before + pipeline->slices * load + waves * idle + (waves - 1) * between_waves +
+           larger(last->time - busy, kind == ANY_LINK ? 0 : last->latency) + since;
+}
+
+/* Copies start in lockstep and then drift apart. Where the network and the links inside a domain are both
+ * nearly full, each also holds up the other whenever there is too little in flight. */
+static double hierarchy_time(const struct weft_pipeline *pipeline, int copies) {
+    double outer = load_of(pipeline, WEFT_LINK_RAIL_OUT), inner = 0, lockstep = 0;
+    for (int kind = WEFT_LINK_CPU; kind < WEFT_LINK_RAIL_OUT; kind++)
+        inner = larger(inner, load_of(pipeline, kind));
+    for (int i = 0; i < pipeline->nphases; i++)
+        lockstep += pipeline->phases[i].load * busiest_in(&pipeline->phases[i]);
+    double load = larger(inner, outer), tie = load > 0 ? (inner + outer - load) / load : 0;
+    double friction = tie * tie * tie * tie / (4 * copies);
+    return pipeline->slices * load * (1 + friction) + copies * (lockstep - load);
+}
+
+double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
+    double waves = (double)(uint64_t)((pipeline->slices + copies - 1) / copies);
+    double time = waves * path_of(pipeline, false), busy = 0;
+    for (int kind = 0; kind <= ANY_LINK; kind++)
+        time = larger(time, convoy_time(pipeline, kind, copies, waves));
+    time = larger(time + path_of(pipeline, true), stream_time(pipeline, copies));
+    if (pipeline->is_hierarchy) time = larger(time, hierarchy_time(pipeline, copies));
+    weft_pipeline_bottleneck(pipeline, &busy);
+    time = larger(time, busy);
+    for (int i = 0; i < pipeline->nphases; i++)
+        time += waves * (copies - 1) * pipeline->phases[i].aftermath * 0.7;
+    return time;
+}

@@ -1,0 +1,100 @@
+/* How fast the network interface with a given address may send. The kernel is asked through sockets, since
+ * those follow the thread's network namespace, and /sys does not. */
+#include "base/process.h"
+#include "topology/probes.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include <linux/ethtool.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+
+static bool has_address(const struct ifaddrs *entry, const char *ip_address) {
+    char text[NI_MAXHOST];
+    int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    socklen_t length = family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    return (family == AF_INET || family == AF_INET6) &&
+           getnameinfo(entry->ifa_addr, length, text, sizeof text, NULL, 0, NI_NUMERICHOST) == 0 &&
+           strcmp(text, ip_address) == 0;
+}
+
+static bool find_interface(const char *ip_address, struct ifreq *request) {
+    struct ifaddrs *all = NULL;
+    if (getifaddrs(&all) != 0) return false;
+    const struct ifaddrs *entry = all;
+    while (entry && !has_address(entry, ip_address)) entry = entry->ifa_next;
+    bool found = entry != NULL;
+    if (found) snprintf(request->ifr_name, sizeof request->ifr_name, "%s", entry->ifa_name);
+    freeifaddrs(all);
+    return found;
+}
+
+/* These give bytes a second, or 0. */
+
+static double line_rate(int fd, struct ifreq request) {
+    struct ethtool_cmd command = {.cmd = ETHTOOL_GSET};
+    request.ifr_data = (char *)&command;
+    if (ioctl(fd, SIOCETHTOOL, &request) != 0) return 0;
+    uint32_t megabits = ethtool_cmd_speed(&command);
+    return megabits == (uint32_t)SPEED_UNKNOWN ? 0 : megabits * 1e6 / 8;
+}
+
+/* NULL unless there is one of this type, with at least `least` bytes. */
+static const struct rtattr *find_attribute(const struct rtattr *attribute, size_t bytes, int type,
+                                           size_t least) {
+    for (int left = (int)bytes; RTA_OK(attribute, left); attribute = RTA_NEXT(attribute, left))
+        if ((attribute->rta_type & NLA_TYPE_MASK) == type && RTA_PAYLOAD(attribute) >= least)
+            return attribute;
+    return NULL;
+}
+
+static double bucket_rate(const struct nlmsghdr *message, int interface) {
+    const struct tcmsg *queue = NLMSG_DATA(message);
+    if (message->nlmsg_type != RTM_NEWQDISC || queue->tcm_ifindex != interface ||
+        queue->tcm_parent != TC_H_ROOT)
+        return 0;
+    const struct rtattr *kind = find_attribute(TCA_RTA(queue), TCA_PAYLOAD(message), TCA_KIND, sizeof "tbf");
+    const struct rtattr *options = find_attribute(TCA_RTA(queue), TCA_PAYLOAD(message), TCA_OPTIONS, 0);
+    if (!kind || !options || memcmp(RTA_DATA(kind), "tbf", sizeof "tbf") != 0) return 0;
+    uint64_t wide_rate = 0;
+    struct tc_tbf_qopt bucket = {0};
+    const struct rtattr *found =
+        find_attribute(RTA_DATA(options), RTA_PAYLOAD(options), TCA_TBF_RATE64, sizeof wide_rate);
+    if (found) memcpy(&wide_rate, RTA_DATA(found), sizeof wide_rate);
+    found = find_attribute(RTA_DATA(options), RTA_PAYLOAD(options), TCA_TBF_PARMS, sizeof bucket);
+    if (found) memcpy(&bucket, RTA_DATA(found), sizeof bucket);
+    return (double)(wide_rate ? wide_rate : bucket.rate.rate);
+}
+
+/* The kernel has each part of its answer ready before it is read, so this never waits. */
+static double shaped_rate(int fd, int interface) {
+    struct {
+        struct nlmsghdr header;
+        struct tcmsg queue;
+    } request = {{sizeof request, RTM_GETQDISC, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP}, {0}};
+    if (send(fd, &request, sizeof request, 0) < 0) return 0;
+    struct nlmsghdr answer[1024];
+    for (ssize_t left; (left = recv(fd, answer, sizeof answer, MSG_DONTWAIT)) > 0;)
+        for (const struct nlmsghdr *message = answer; NLMSG_OK(message, (size_t)left) && left > 0;
+             message = NLMSG_NEXT(message, left)) {
+            double rate = bucket_rate(message, interface);
+            if (rate > 0) return rate;
+        }
+    return 0;
+}
+
+float weft_probe_interface(const char *ip_address) {
+    struct ifreq request = {0};
+    if (!find_interface(ip_address, &request)) return 0;
+    int fd = weft_fd_adopt(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+    if (fd < 0) return 0;
+    double line = line_rate(fd, request), shaped = shaped_rate(fd, (int)if_nametoindex(request.ifr_name));
+    weft_fd_close(fd);
+    return (float)((shaped > 0 && (line == 0 || shaped < line) ? shaped : line) / 1e9);
+}
