@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_ITERATIONS = 2000, LEAST_ITERATIONS = 10, BYTES_PER_SIZE = 128 << 20, PAGE_BYTES = 4096 };
 
@@ -165,16 +164,7 @@ int main(int argc, char **argv) {
         print_usage();
         return EXIT_SUCCESS;
     }
-    const char *world_size = getenv("WEFT_WORLD_SIZE");
-    if (!options.nranks && !options.nnodes && world_size && *world_size) return run_rank(&options);
-
-    int nranks = options.nranks ? options.nranks : options.nnodes > 2 ? options.nnodes : 2;
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    if (options.most_bytes > memory / 2 / (size_t)nranks) {
-        weft_set_error(
-            "two buffers of %zu bytes on each of %d ranks are more memory than this machine has; lower -e",
-            options.most_bytes, nranks);
-        return weft_complain("weft-bench", WEFT_EXIT_USAGE);
-    }
-    return weft_launch(&(struct weft_launch){"weft-bench", nranks, options.nnodes, true, run_rank, &options});
+    return weft_join_or_launch(
+        (struct weft_launch){"weft-bench", options.nranks, options.nnodes, true, run_rank, &options},
+        options.most_bytes);
 }

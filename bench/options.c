@@ -32,20 +32,6 @@ static const struct option flags[] = {{"minbytes", required_argument, NULL, 'b'}
                                       {0}};
 
 /* In the order of their values, and then "all". */
-static const char *const type_names[] = {"int8|char|i8",
-                                         "uint8|u8",
-                                         "int32|int|i32",
-                                         "uint32|u32",
-                                         "int64|i64",
-                                         "uint64|u64",
-                                         "float16|half|fp16|f16",
-                                         "float32|float|fp32|f32",
-                                         "float64|double|fp64|f64",
-                                         "bfloat16|bf16",
-                                         "float8_e4m3|f8e4m3|fp8_e4m3|e4m3",
-                                         "float8_e5m2|f8e5m2|fp8_e5m2|e5m2",
-                                         "all",
-                                         NULL};
 static const char *const op_names[] = {"sum",      "prod|product", "max",      "min", "avg|average|mean",
                                        "band|and", "bor|or",       "bxor|xor", "all", NULL};
 
@@ -79,6 +65,12 @@ static weft_status_t parse_set(const char *flag, const char *text, const char *c
     return status;
 }
 
+static weft_status_t parse_types(const char *text, struct options *options) {
+    const char *names[WEFT_TYPES + 2] = {[WEFT_TYPES] = "all"};
+    for (int type = 0; type < WEFT_TYPES; type++) names[type] = weft_type_spellings(type);
+    return parse_set("-d", text, names, WEFT_TYPES, &options->types);
+}
+
 static weft_status_t parse_flag(int flag, const char *text, char **argv, struct options *options) {
     int choice = 0;
     weft_status_t status = WEFT_OK;
@@ -89,7 +81,7 @@ static weft_status_t parse_flag(int flag, const char *text, char **argv, struct 
     case 'f': return weft_parse_int("-f", text, 1, 1 << 20, &options->factor);
     case 'n': return weft_parse_int("-n", text, 1, INT_MAX, &options->iterations);
     case 'w': return weft_parse_int("-w", text, 0, INT_MAX, &options->warmups);
-    case 'd': return parse_set("-d", text, type_names, WEFT_TYPES, &options->types);
+    case 'd': return parse_types(text, options);
     case 'o': return parse_set("-o", text, op_names, WEFT_OPS, &options->ops);
     case 'r': return weft_parse_int("-r", text, 0, WEFT_MAX_RANKS - 1, &options->root);
     case 'c': return weft_parse_int("-c", text, 0, INT_MAX, &options->checks);

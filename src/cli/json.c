@@ -2,7 +2,6 @@
 
 #include <stdbool.h>
 
-/* The bytes in the character that starts `text`, or 0 if no valid one does. */
 static int decode(const unsigned char *text, unsigned *code) {
     static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
     *code = *text;
@@ -17,6 +16,11 @@ static int decode(const unsigned char *text, unsigned *code) {
     }
     bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
     return *code >= least[length] && *code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+size_t weft_utf8_length(const char *text) {
+    unsigned code;
+    return (size_t)decode((const unsigned char *)text, &code);
 }
 
 void weft_json_text(FILE *out, const char *text) {

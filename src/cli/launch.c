@@ -158,3 +158,16 @@ int weft_launch(const struct weft_launch *launch) {
     weft_fd_close(root);
     return job.exit_status;
 }
+
+int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes) {
+    const char *world_size = getenv("WEFT_WORLD_SIZE");
+    if (!launch.nranks && !launch.nnodes && world_size && *world_size) return launch.run(launch.argument);
+
+    if (!launch.nranks) launch.nranks = launch.nnodes > 2 ? launch.nnodes : 2;
+    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    if (buffer_bytes <= memory / 2 / (size_t)launch.nranks) return weft_launch(&launch);
+    weft_set_error(
+        "two buffers of %zu bytes on each of %d ranks are more memory than this machine has; lower -e",
+        buffer_bytes, launch.nranks);
+    return weft_complain(launch.tool, WEFT_EXIT_USAGE);
+}

@@ -22,6 +22,11 @@ struct weft_launch {
 /* Waits for all ranks, and ends the rest soon after one fails. Returns the first failure's exit status. */
 int weft_launch(const struct weft_launch *launch);
 
+/* For a tool that times collectives on two buffers of this size. Given neither ranks nor nodes, it runs as
+ * one rank of the job that WEFT_WORLD_SIZE tells of. Otherwise it launches its own, at least two by default.
+ */
+int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes);
+
 /* Prints "tool: " and this thread's message on standard error, and returns `exit_status`. */
 int weft_complain(const char *tool, int exit_status);
 

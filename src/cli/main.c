@@ -1,7 +1,9 @@
 /* The weft command. */
 #include "base/parse.h"
 #include "cli/launch.h"
+#include "cli/plan.h"
 #include "cli/topo.h"
+#include "cli/tune.h"
 #include "kernels/cpu/kernels.h"
 #include "plan/plan.h"
 
@@ -17,13 +19,17 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 static int print_usage(void) {
     puts("Usage: weft run -n RANKS [--nodes NODES] [--bind] PROGRAM [ARGUMENTS...]\n"
          "       weft env\n"
+         "       weft topo|plan|tune [--help]\n"
          "       weft --version\n"
          "\n"
-         "run  starts ranks on this machine, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE set.\n"
+         "run   starts ranks on this machine, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE set.\n"
          "       -n, --ranks RANKS  how many, up to 1024\n"
          "       --nodes NODES      treat them as that many nodes, which talk through the network plugin\n"
          "       --bind             give each rank a CPU of its own, if there are enough\n"
-         "env  lists the settings with their values, and checks them.");
+         "env   lists the settings with their values, and checks them.\n"
+         "topo  shows a machine's GPUs, NICs and links.\n"
+         "plan  predicts each algorithm's time on a cluster, and shows the choice.\n"
+         "tune  times the algorithms on a job, and writes a table for WEFT_TUNING_FILE.");
     return EXIT_SUCCESS;
 }
 
@@ -82,6 +88,8 @@ int main(int argc, char **argv) {
     struct weft_text command = weft_text_trim(argv[1]), next = weft_text_trim(argc > 2 ? argv[2] : NULL);
     if (weft_text_is(command, "run")) return run(argc - 1, argv + 1);
     if (weft_text_is(command, "topo")) return weft_command_topo(argc - 1, argv + 1);
+    if (weft_text_is(command, "plan")) return weft_command_plan(argc - 1, argv + 1);
+    if (weft_text_is(command, "tune")) return weft_command_tune(argc - 1, argv + 1);
     if (weft_text_is(command, "help|--help|-h") || weft_text_is(next, "--help|-h")) return print_usage();
     if (weft_text_is(command, "env") && argc == 2) return list_settings();
     if (weft_text_is(command, "version|--version")) {
@@ -89,10 +97,10 @@ int main(int argc, char **argv) {
         return EXIT_SUCCESS;
     }
     if (argc < 2)
-        weft_set_error("name a command, run or env; see --help");
+        weft_set_error("name a command: run, env, topo, plan or tune; see --help");
     else if (weft_text_is(command, "env"))
         weft_set_error("env takes no arguments");
     else
-        weft_set_error("\"%s\" is not a command; use run or env", argv[1]);
+        weft_set_error("\"%s\" is not a command; use run, env, topo, plan or tune", argv[1]);
     return weft_complain("weft", WEFT_EXIT_USAGE);
 }

@@ -63,7 +63,8 @@ weft_status_t weft_choose_machine(const char *input, const char *name, struct we
     if (input) return weft_machine_read(strcmp(input, "-") == 0 ? "/dev/stdin" : input, machine);
     struct weft_settings settings;
     weft_status_t status = weft_settings_read(&settings);
-    return status == WEFT_OK ? weft_machine_detect(settings.topo_file, machine) : status;
+    if (status != WEFT_OK) return status;
+    return weft_machine_detect(*settings.topo_file ? settings.topo_file : settings.nccl_topo_file, machine);
 }
 
 int weft_command_topo(int argc, char **argv) {

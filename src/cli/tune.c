@@ -1,0 +1,137 @@
+#include "cli/tune.h"
+
+#include "base/parse.h"
+#include "cli/launch.h"
+#include "cli/tune/contest.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char tool[] = "weft tune";
+
+/* Gather and scatter have one algorithm, and uneven all-to-all is planned without its sizes. */
+static const unsigned tunable =
+    ((1U << WEFT_COLLECTIVES) - 1) & ~(1U << WEFT_GATHER | 1U << WEFT_SCATTER | 1U << WEFT_ALL_TO_ALL_V);
+
+struct options {
+    unsigned collectives; /* a bit for each */
+    size_t least_bytes, most_bytes;
+    int samples, nranks, nnodes;
+    bool help;
+    struct weft_record record;
+};
+
+static int print_usage(void) {
+    puts("Usage: weft tune [COLLECTIVE...] [OPTION...]\n"
+         "\n"
+         "Times the algorithms of each collective, or of all, and writes the fastest to a table for "
+         "WEFT_TUNING_FILE.\n"
+         "Start it as you start the job, once for each rank. Without WEFT_WORLD_SIZE it starts its own "
+         "ranks.\n"
+         "\n"
+         "  -o, --output FILE    the table, which keeps its other jobs' entries (weft-tuning.txt)\n"
+         "  -b, --minbytes SIZE  the first size (8)\n"
+         "  -e, --maxbytes SIZE  the last size (32M, or the first if that is larger)\n"
+         "  -f, --stepfactor N   multiply the size by this (4)\n"
+         "  --samples N          of each algorithm at each size, up to 99 (5)\n"
+         "  -n, --ranks N        start that many ranks on this machine (2)\n"
+         "  --nodes N            and treat them as that many nodes\n"
+         "  --json               print every time as JSON");
+    return EXIT_SUCCESS;
+}
+
+static weft_status_t parse_flag(int flag, char **argv, struct options *options) {
+    size_t most = (size_t)1 << 40;
+    switch (flag) {
+    case 'o': options->record.path = optarg; return WEFT_OK;
+    case 'b': return weft_parse_size("-b", optarg, 4, most, &options->least_bytes);
+    case 'e': return weft_parse_size("-e", optarg, 4, most, &options->most_bytes);
+    case 'f': return weft_parse_int("-f", optarg, 2, 1024, &options->record.factor);
+    case 's': return weft_parse_int("--samples", optarg, 1, WEFT_MOST_SAMPLES, &options->samples);
+    case 'n': return weft_parse_int("--ranks", optarg, 2, WEFT_MOST_LOCAL_RANKS, &options->nranks);
+    case 'N': return weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
+    case 'j': options->record.json = true; return WEFT_OK;
+    case 'h': options->help = true; return WEFT_OK;
+    default: return weft_refuse_flag(flag, argv);
+    }
+}
+
+static weft_status_t parse_collective(const char *text, struct options *options) {
+    enum weft_collective collective;
+    weft_status_t status = weft_find_collective(text, &collective);
+    if (status != WEFT_OK) return status;
+    options->collectives |= 1U << collective;
+    return tunable >> collective & 1
+               ? WEFT_OK
+               : weft_fail(WEFT_INVALID_ARGUMENT, "%s has nothing to tune", weft_collective_name(collective));
+}
+
+static weft_status_t parse_options(int argc, char **argv, struct options *options) {
+    static const struct option flags[] = {
+        {"output", required_argument, NULL, 'o'},   {"minbytes", required_argument, NULL, 'b'},
+        {"maxbytes", required_argument, NULL, 'e'}, {"stepfactor", required_argument, NULL, 'f'},
+        {"samples", required_argument, NULL, 's'},  {"ranks", required_argument, NULL, 'n'},
+        {"nodes", required_argument, NULL, 'N'},    {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},           {0}};
+    *options = (struct options){.least_bytes = 8, .samples = 5, .record = {"weft-tuning.txt", .factor = 4}};
+    weft_status_t status = WEFT_OK;
+    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":o:b:e:f:n:h", flags, NULL)) != -1;)
+        status = parse_flag(flag, argv, options);
+    for (int i = optind; i < argc && status == WEFT_OK; i++) status = parse_collective(argv[i], options);
+    if (status != WEFT_OK) return status;
+    if (!options->collectives) options->collectives = tunable;
+    if (!options->most_bytes)
+        options->most_bytes = options->least_bytes > 32 << 20 ? options->least_bytes : 32 << 20;
+    if (!*options->record.path) return weft_fail(WEFT_INVALID_ARGUMENT, "-o needs a file's name");
+    return options->least_bytes <= options->most_bytes
+               ? WEFT_OK
+               : weft_fail(WEFT_INVALID_ARGUMENT, "-b is more than -e");
+}
+
+/* Steps from a contest with no entrants, or from the last one, to the next. Returns false after the last. */
+static bool next_contest(const struct options *options, struct weft_contest *contest) {
+    size_t bytes = contest->bytes * (size_t)options->record.factor;
+    int collective = (int)contest->collective;
+    if (bytes == 0 || bytes > options->most_bytes) {
+        collective += contest->nentrants > 0;
+        while (collective < WEFT_COLLECTIVES && !(options->collectives >> collective & 1)) collective++;
+        bytes = collective == WEFT_BARRIER ? 0 : options->least_bytes;
+    }
+    *contest = (struct weft_contest){collective, .bytes = bytes};
+    return collective < WEFT_COLLECTIVES;
+}
+
+static int count_contests(const struct options *options) {
+    int count = 0;
+    for (struct weft_contest contest = {0}; next_contest(options, &contest); contest.nentrants = 1) count++;
+    return count;
+}
+
+static int run_rank(void *argument) {
+    struct options *options = argument;
+    struct weft_arena arena = {0};
+    weft_status_t status = weft_arena_open(&arena, options->most_bytes);
+    bool records = status == WEFT_OK && arena.rank == 0;
+    if (records)
+        status = weft_record_open(&options->record, weft_job_of(&arena.cluster), count_contests(options));
+    for (struct weft_contest contest = {0}; status == WEFT_OK && next_contest(options, &contest);) {
+        status = weft_arena_hold(&arena, options->samples, &contest);
+        if (status == WEFT_OK && records) status = weft_record_add(&options->record, &contest);
+    }
+    if (records && weft_record_close(&options->record, status == WEFT_OK) != WEFT_OK)
+        status = WEFT_SYSTEM_ERROR;
+    if (status != WEFT_OK) weft_complain(tool, EXIT_FAILURE);
+    if (status != WEFT_OK && arena.comm) weft_comm_abort(arena.comm);
+    weft_arena_close(&arena);
+    return status == WEFT_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int weft_command_tune(int argc, char **argv) {
+    struct options options;
+    if (parse_options(argc, argv, &options) != WEFT_OK) return weft_complain(tool, WEFT_EXIT_USAGE);
+    if (options.help) return print_usage();
+    return weft_join_or_launch(
+        (struct weft_launch){tool, options.nranks, options.nnodes, true, run_rank, &options},
+        options.most_bytes);
+}

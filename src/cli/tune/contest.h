@@ -1,0 +1,69 @@
+/* `weft tune` holds a contest between the algorithms at each size. */
+#ifndef WEFT_CLI_TUNE_CONTEST_H
+#define WEFT_CLI_TUNE_CONTEST_H
+
+#include "plan/plan.h"
+#include "plan/tuning.h"
+
+/* ---- arena.c: one rank's means of timing algorithms ---- */
+
+struct weft_arena {
+    weft_comm_t comm; /* makes the planner's own choice */
+    int rank;
+    struct weft_cluster cluster;
+    struct weft_planner *planner;
+    char *input, *output;
+
+    /* A communicator keeps its WEFT_ALGO, so each algorithm has its own. */
+    int nforced;
+    struct weft_forced {
+        const struct weft_algorithm *algorithm;
+        weft_comm_t comm;
+    } forced[WEFT_MOST_ALGORITHMS];
+};
+
+struct weft_contest {
+    enum weft_collective collective;
+    size_t bytes;
+    int nentrants;
+    struct weft_entrant {
+        const struct weft_algorithm *algorithm;
+        double time_us;
+    } entrants[WEFT_MOST_ALGORITHMS];
+    int fastest, automatic;
+};
+
+enum { WEFT_MOST_SAMPLES = 99 };
+
+/* All of these are collective, and give every rank the same result. The arena starts zeroed, and is to be
+ * closed after a failure too. */
+weft_status_t weft_arena_open(struct weft_arena *arena, size_t most_bytes);
+void weft_arena_close(struct weft_arena *arena);
+
+/* Fills in a contest that has its collective and its size. Each time is the median of so many samples. */
+weft_status_t weft_arena_hold(struct weft_arena *arena, int samples, struct weft_contest *contest);
+
+/* ---- record.c: rank 0's account of the contests ---- */
+
+struct weft_record {
+    const char *path;
+    bool json;
+    int factor; /* between sizes */
+
+    struct weft_job job;
+    struct weft_tuning table; /* with what the file had for other jobs and collectives */
+    int ncontests, total;
+    struct weft_contest last;
+    const struct weft_algorithm *holder; /* of the table's latest entry */
+};
+
+/* Fails at once if the table could not be saved later. The record is to be closed after a failure too. */
+weft_status_t weft_record_open(struct weft_record *record, struct weft_job job, int total);
+
+/* Each collective's contests come together, from the smallest. */
+weft_status_t weft_record_add(struct weft_record *record, const struct weft_contest *contest);
+
+/* Replaces the file if `complete`, and otherwise leaves it as it was. */
+weft_status_t weft_record_close(struct weft_record *record, bool complete);
+
+#endif
