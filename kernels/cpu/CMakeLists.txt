@@ -1,7 +1,5 @@
 weft_add_part(kernels SOURCES scalar.c select.c USES weft_base m)
 
-# A fused multiply-add would round differently from the reference.
-target_compile_options(weft_kernels PRIVATE -ffp-contract=off)
 set_target_properties(weft_kernels PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -41,11 +41,17 @@ static weft_status_t agree_on_settings(weft_comm_t comm) {
     return status;
 }
 
-static weft_status_t agree_on_cluster(weft_comm_t comm) {
+/* A split reads no file again. */
+static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct weft_place *place) {
+    if (parent) *comm->settings.topo_file = *comm->settings.nccl_topo_file = '\0';
+    weft_status_t status = weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), place);
+    if (parent) place->attachment = *parent->cluster.ranks[parent->rank].attachment;
+    return status;
+}
+
+static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
     struct weft_place own, *all = calloc((size_t)comm->nranks, sizeof own);
-    weft_status_t status =
-        all ? weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), &own)
-            : weft_fail_memory("the ranks' places");
+    weft_status_t status = all ? find_place(comm, parent, &own) : weft_fail_memory("the ranks' places");
     if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
     if (status == WEFT_OK)
         status = weft_cluster_build(all, comm->nranks, comm->settings.deterministic, &comm->cluster);
@@ -91,7 +97,11 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_uni
     if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
     if (status == WEFT_OK) status = meet(comm, parent, id);
     if (status == WEFT_OK) status = agree_on_settings(comm);
-    if (status == WEFT_OK) status = agree_on_cluster(comm);
+    /* Files are read once the ranks have met, so that all hear of one that is missing. */
+    if (status == WEFT_OK)
+        status = weft_planner_load_tuning(comm->recipes.planner, &comm->settings,
+                                          parent ? parent->recipes.planner : NULL);
+    if (status == WEFT_OK) status = agree_on_cluster(comm, parent);
     if (status == WEFT_OK) status = agree_on_tuning(comm);
     struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
                                         comm->control, &engine->fault, &engine->bell};

@@ -50,7 +50,7 @@ static weft_status_t split(weft_comm_t comm, struct member own, struct member *m
     }
     bool joins = own.color != WEFT_SPLIT_NO_COLOR;
     struct invitation invitation = {0};
-    if (joins && rank == 0) invitation.status = weft_id_create(&comm->settings, &invitation.id);
+    if (joins && rank == 0) invitation.status = weft_id_create_beside(comm->control, &invitation.id);
     status = all_gather(comm, &invitation, invitations, sizeof invitation);
     if (status == WEFT_OK && joins) status = join(comm, &invitations[first], nranks, rank, child);
     if (status != WEFT_OK && joins && rank == 0 && invitation.status == WEFT_OK)

@@ -76,7 +76,8 @@ static weft_status_t parse_words(char **words, int count, struct options *option
     bool takes_file = options->svg && !options->svg_path;
     if (count > 1 + takes_file)
         return weft_fail(WEFT_INVALID_ARGUMENT, "\"%.80s\" is one argument too many", words[count - 1]);
-    int named = count == 2 && weft_find_collective(words[1], &options->collective) == WEFT_OK;
+    int named = count == 2 && weft_find_collective(words[0], &options->collective) != WEFT_OK &&
+                weft_find_collective(words[1], &options->collective) == WEFT_OK;
     if (count == 2) options->svg_path = words[!named];
     return weft_find_collective(words[named], &options->collective);
 }
@@ -122,11 +123,10 @@ static weft_status_t draw(const struct weft_forecast *forecast, const char *path
 }
 
 static weft_status_t show(const struct options *options, struct weft_forecast *forecast) {
-    if (options->has_bytes || !has_size(options->collective))
-        weft_forecast_size(forecast, has_size(options->collective) ? options->bytes : 0);
-    else
-        weft_forecast_sweep(forecast);
-    weft_status_t status = options->svg ? draw(forecast, options->svg_path) : WEFT_OK;
+    weft_status_t status = !has_size(options->collective) ? weft_forecast_size(forecast, 0)
+                           : options->has_bytes           ? weft_forecast_size(forecast, options->bytes)
+                                                          : weft_forecast_sweep(forecast);
+    if (status == WEFT_OK && options->svg) status = draw(forecast, options->svg_path);
     if (status != WEFT_OK) return status;
     if (options->json)
         weft_forecast_print_json(forecast);
@@ -142,6 +142,7 @@ static weft_status_t plan(const struct options *options, const struct weft_machi
     struct weft_planner *planner = NULL;
     weft_status_t status = weft_settings_read(&settings);
     if (status == WEFT_OK) status = weft_planner_create(&settings, &planner);
+    if (status == WEFT_OK) status = weft_planner_load_tuning(planner, &settings, NULL);
     if (status == WEFT_OK) status = weft_planner_survey(planner, cluster);
     if (status != WEFT_OK) return weft_planner_destroy(planner), status;
     forecast = (struct weft_forecast){machine, cluster, planner, ask(options, &settings),

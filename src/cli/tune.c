@@ -30,7 +30,7 @@ static int print_usage(void) {
          "Start it as you start the job, once for each rank. Without WEFT_WORLD_SIZE it starts its own "
          "ranks.\n"
          "\n"
-         "  -o, --output FILE    the table, which keeps its other jobs' entries (weft-tuning.txt)\n"
+         "  -o, --output FILE    the table, which keeps its other entries (weft-tuning.txt)\n"
          "  -b, --minbytes SIZE  the first size (8)\n"
          "  -e, --maxbytes SIZE  the last size (32M, or the first if that is larger)\n"
          "  -f, --stepfactor N   multiply the size by this (4)\n"

@@ -264,6 +264,11 @@ struct weft_peer_name weft_control_name(const struct weft_control *control, int 
     return name;
 }
 
+weft_status_t weft_id_create_beside(const struct weft_control *control, weft_unique_id_t *id) {
+    if (control->options.nranks == 1) return weft_id_create(control->options.settings, id);
+    return weft_id_create_at(control->roster.cards[control->options.rank].address, id);
+}
+
 const char *weft_control_ip_address(const struct weft_control *control) {
     return control->address.ip;
 }

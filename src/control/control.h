@@ -14,6 +14,9 @@ struct weft_control;
 /* An id whose rendezvous this process serves, in the background, until its ranks have met. */
 weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id);
 
+/* The same, at the address by which another communicator's ranks reach this one. */
+weft_status_t weft_id_create_beside(const struct weft_control *control, weft_unique_id_t *id);
+
 /* Ends the rendezvous of such an id, which will not be used. */
 void weft_id_cancel(const weft_unique_id_t *unique);
 

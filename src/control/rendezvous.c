@@ -27,14 +27,21 @@ static void publish(const struct id *id, weft_unique_id_t *out) {
     memcpy(out, id, sizeof *id);
 }
 
-weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id) {
-    struct id made = {.magic = WEFT_MAGIC, .protocol = WEFT_PROTOCOL, .token = weft_random()};
+weft_status_t weft_id_create_at(union weft_address address, weft_unique_id_t *id) {
+    struct id made = {
+        .magic = WEFT_MAGIC, .protocol = WEFT_PROTOCOL, .token = weft_random(), .address = address};
     int listener = -1;
-    weft_status_t status = weft_address_of_interface(settings->socket_ifname, &made.address);
-    if (status == WEFT_OK) status = weft_socket_listen(&made.address, &listener);
+    made.address.v4.sin_port = 0; /* in the same place for both families */
+    weft_status_t status = weft_socket_listen(&made.address, &listener);
     if (status == WEFT_OK) status = weft_rendezvous_serve(listener, made.token);
     if (status == WEFT_OK) publish(&made, id);
     return status;
+}
+
+weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_id_t *id) {
+    union weft_address address = {0};
+    weft_status_t status = weft_address_of_interface(settings->socket_ifname, &address);
+    return status == WEFT_OK ? weft_id_create_at(address, id) : status;
 }
 
 weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id) {

@@ -8,7 +8,7 @@
 #define WEFT_MAGIC UINT32_C(0x54464557)
 
 /* Changes with anything that ranks send each other or share. */
-enum { WEFT_PROTOCOL = 1 };
+enum { WEFT_PROTOCOL = 2 };
 
 struct weft_card {
     union weft_address address; /* of its control plane */
@@ -38,6 +38,9 @@ struct weft_roster {
     int listener; /* at this rank's address; the caller closes it, after a failure too */
     struct weft_card *cards;
 };
+
+/* As weft_id_create(), on a free port of this address. */
+weft_status_t weft_id_create_at(union weft_address address, weft_unique_id_t *id);
 
 /* Serves one rendezvous on a thread of its own, which takes the listener over even on failure. */
 weft_status_t weft_rendezvous_serve(int listener, uint64_t token);

@@ -8,12 +8,17 @@
 struct weft_algorithm;
 struct weft_planner;
 
-/* Parses WEFT_ALGO or NCCL_ALGO, and reads WEFT_TUNING_FILE; a fault in them is WEFT_INVALID_ARGUMENT. */
+/* Parses WEFT_ALGO or NCCL_ALGO; a bad rule is WEFT_INVALID_ARGUMENT. */
 weft_status_t weft_planner_create(const struct weft_settings *settings, struct weft_planner **planner);
 void weft_planner_destroy(struct weft_planner *planner); /* accepts NULL */
 
-/* Checks those settings alone. */
+/* Checks those settings alone, and WEFT_TUNING_FILE. */
 weft_status_t weft_planner_check_settings(const struct weft_settings *settings);
+
+/* Reads WEFT_TUNING_FILE, if it is set. A `parent` that is not NULL gives its table instead, since the file
+ * may have changed. */
+weft_status_t weft_planner_load_tuning(struct weft_planner *planner, const struct weft_settings *settings,
+                                       const struct weft_planner *parent);
 
 /* Once, before any of the calls below. The cluster must outlive the planner. */
 weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster);

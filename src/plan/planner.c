@@ -1,4 +1,3 @@
-#include "base/hash.h"
 #include "base/log.h"
 #include "plan/model/cost.h"
 #include "plan/rules.h"
@@ -20,10 +19,6 @@ weft_status_t weft_planner_create(const struct weft_settings *settings, struct w
     made->wanted = (struct weft_choice){.message_bytes = settings->slice_bytes, .copies = settings->lanes};
     made->deterministic = settings->deterministic;
     weft_status_t status = weft_rules_parse(settings, &made->rules);
-    if (status == WEFT_OK && *settings->tuning_file) {
-        status = weft_tuning_read(settings->tuning_file, &made->tuning);
-        if (status != WEFT_OK) weft_set_error("WEFT_TUNING_FILE: %s", weft_error_text());
-    }
     if (status == WEFT_OK) *planner = made;
     if (status != WEFT_OK) weft_planner_destroy(made);
     return status;
@@ -37,27 +32,29 @@ void weft_planner_destroy(struct weft_planner *planner) {
 weft_status_t weft_planner_check_settings(const struct weft_settings *settings) {
     struct weft_planner *planner = NULL;
     weft_status_t status = weft_planner_create(settings, &planner);
+    if (status == WEFT_OK) status = weft_planner_load_tuning(planner, settings, NULL);
     weft_planner_destroy(planner);
     return status;
 }
 
+weft_status_t weft_planner_load_tuning(struct weft_planner *planner, const struct weft_settings *settings,
+                                       const struct weft_planner *parent) {
+    weft_status_t status = WEFT_OK;
+    for (int i = 0; parent && i < parent->tuning.count && status == WEFT_OK; i++)
+        status = weft_tuning_add(&planner->tuning, parent->tuning.entries[i]);
+    if (!parent && *settings->tuning_file) status = weft_tuning_read(settings->tuning_file, &planner->tuning);
+    return status == WEFT_OK ? WEFT_OK : weft_fail(status, "WEFT_TUNING_FILE: %s", weft_error_text());
+}
+
 weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster) {
-    bool has_entries = planner->tuning.count > 0;
-    weft_tuning_keep(&planner->tuning, weft_job_of(cluster));
-    if (has_entries && planner->tuning.count == 0)
+    if (planner->tuning.count > 0 && weft_tuning_hash(&planner->tuning, weft_job_of(cluster)) == 0)
         weft_log(WEFT_LOG_INFO, "WEFT_TUNING_FILE has nothing for %d ranks on %d nodes", cluster->nranks,
                  cluster->nnodes);
     return weft_survey_cluster(cluster, &planner->survey);
 }
 
 uint64_t weft_planner_tuning_hash(const struct weft_planner *planner) {
-    uint64_t hash = 0;
-    for (int i = 0; i < planner->tuning.count; i++) {
-        const struct weft_tuned *entry = &planner->tuning.entries[i];
-        hash = weft_hash(weft_hash(hash, entry->collective), entry->from);
-        hash = weft_hash_text(hash, entry->algorithm ? entry->algorithm->name : "");
-    }
-    return hash;
+    return weft_tuning_hash(&planner->tuning, weft_job_of(planner->survey.cluster));
 }
 
 static bool can_run(const struct weft_planner *planner, const struct weft_question *question,
@@ -128,8 +125,8 @@ static struct weft_choice forced(const struct weft_planner *planner, const struc
 }
 
 static struct weft_choice tuned(const struct weft_planner *planner, const struct weft_question *question) {
-    const struct weft_algorithm *algorithm =
-        weft_tuning_find(&planner->tuning, question->collective, question->bytes);
+    const struct weft_algorithm *algorithm = weft_tuning_find(
+        &planner->tuning, weft_job_of(planner->survey.cluster), question->collective, question->bytes);
     for (int i = 0; algorithm && weft_algorithms[i]; i++)
         if (weft_algorithms[i] == algorithm && !(planner->rules.excluded >> i & 1) &&
             can_run(planner, question, algorithm))

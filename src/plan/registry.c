@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Of two that cost about the same, the earlier is chosen. */
+/* Of two that cost the same, the earlier is chosen. */
 #define ALGORITHMS(X)              \
     X(all_reduce_one_shot)         \
     X(all_reduce_two_shot)         \

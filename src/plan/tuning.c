@@ -1,6 +1,7 @@
 /* A tuning table in memory. */
 #include "plan/tuning.h"
 
+#include "base/hash.h"
 #include "base/parse.h"
 
 #include <stdlib.h>
@@ -41,36 +42,61 @@ weft_status_t weft_tuning_add(struct weft_tuning *tuning, struct weft_tuned entr
     return WEFT_OK;
 }
 
-void weft_tuning_drop(struct weft_tuning *tuning, struct weft_job job, enum weft_collective collective) {
+static bool is_for(const struct weft_tuned *entry, struct weft_job job, enum weft_collective collective) {
+    return entry->collective == collective && compare_jobs(entry->job, job) == 0;
+}
+
+static weft_status_t lay_over(struct weft_tuning *tuning, const struct weft_tuned *first,
+                              const struct weft_tuned *last) {
+    struct weft_tuned resumed = *last;
+    if (!last->algorithm)
+        resumed.algorithm = weft_tuning_find(tuning, last->job, last->collective, last->from);
     int kept = 0;
     for (int i = 0; i < tuning->count; i++)
-        if (compare_jobs(tuning->entries[i].job, job) != 0 || tuning->entries[i].collective != collective)
+        if (compare_entries(&tuning->entries[i], first) < 0 || compare_entries(&tuning->entries[i], last) > 0)
             tuning->entries[kept++] = tuning->entries[i];
     tuning->count = kept;
+    weft_status_t status = WEFT_OK;
+    for (; first < last && status == WEFT_OK; first++) status = weft_tuning_add(tuning, *first);
+    return status == WEFT_OK ? weft_tuning_add(tuning, resumed) : status;
 }
 
-void weft_tuning_keep(struct weft_tuning *tuning, struct weft_job job) {
-    int kept = 0;
-    for (int i = 0; i < tuning->count; i++)
-        if (compare_jobs(tuning->entries[i].job, job) == 0) tuning->entries[kept++] = tuning->entries[i];
-    tuning->count = kept;
+weft_status_t weft_tuning_merge(struct weft_tuning *tuning, const struct weft_tuning *newer) {
+    weft_status_t status = WEFT_OK;
+    for (int first = 0, last = 0; first < newer->count && status == WEFT_OK; first = ++last) {
+        const struct weft_tuned *entry = &newer->entries[first];
+        while (last + 1 < newer->count && is_for(&newer->entries[last + 1], entry->job, entry->collective))
+            last++;
+        status = lay_over(tuning, entry, &newer->entries[last]);
+    }
+    return status;
 }
 
-const struct weft_algorithm *weft_tuning_find(const struct weft_tuning *tuning,
+const struct weft_algorithm *weft_tuning_find(const struct weft_tuning *tuning, struct weft_job job,
                                               enum weft_collective collective, size_t bytes) {
     for (int i = tuning->count - 1; i >= 0; i--)
-        if (tuning->entries[i].collective == collective && tuning->entries[i].from <= bytes)
+        if (is_for(&tuning->entries[i], job, collective) && tuning->entries[i].from <= bytes)
             return tuning->entries[i].algorithm;
     return NULL;
 }
 
+uint64_t weft_tuning_hash(const struct weft_tuning *tuning, struct weft_job job) {
+    uint64_t hash = 0;
+    for (int i = 0; i < tuning->count; i++) {
+        const struct weft_tuned *entry = &tuning->entries[i];
+        if (compare_jobs(entry->job, job) == 0)
+            hash = weft_hash_text(weft_hash(weft_hash(hash, entry->collective), entry->from), name_of(entry));
+    }
+    return hash;
+}
+
 void weft_tuning_print(const struct weft_tuning *tuning, FILE *out) {
-    fprintf(out, "weft-tuning %d\n", WEFT_TUNING_FORMAT);
+    fprintf(out, "weft-tuning %d\n%s", WEFT_TUNING_FORMAT, tuning->comments ? tuning->comments : "");
     for (int i = 0; i < tuning->count; i++) {
         const struct weft_tuned *entry = &tuning->entries[i];
         if (i == 0 || compare_jobs(entry[-1].job, entry->job) != 0)
-            fprintf(out, "\njob ranks=%d nodes=%d device=%s\n# collective   from     algorithm\n",
-                    entry->job.nranks, entry->job.nnodes, entry->job.on_gpus ? "gpu" : "host");
+            fprintf(out, "\njob ranks=%d nodes=%d device=%s\n" WEFT_TUNING_COLUMNS "\n", entry->job.nranks,
+                    entry->job.nnodes, entry->job.on_gpus ? "gpu" : "host");
         fprintf(out, "%-14s %-8s %s\n", weft_collective_name(entry->collective),
                 weft_size_text(entry->from).text, name_of(entry));
     }
@@ -78,5 +104,6 @@ void weft_tuning_print(const struct weft_tuning *tuning, FILE *out) {
 
 void weft_tuning_free(struct weft_tuning *tuning) {
     free(tuning->entries);
+    free(tuning->comments);
     *tuning = (struct weft_tuning){0};
 }

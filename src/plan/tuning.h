@@ -17,6 +17,8 @@
 
 enum { WEFT_TUNING_FORMAT = 1, WEFT_MOST_TUNING_BYTES = 1 << 20, WEFT_MOST_TUNED = 4096 };
 
+#define WEFT_TUNING_COLUMNS "# collective   from     algorithm"
+
 struct weft_job {
     int nranks, nnodes;
     bool on_gpus;
@@ -37,6 +39,7 @@ struct weft_tuned {
 struct weft_tuning {
     int count;
     struct weft_tuned *entries;
+    char *comments; /* those that people added, a line each; or NULL */
 };
 
 /* A failure names the file, the line and the cause. The table is to be freed after one too. */
@@ -47,13 +50,16 @@ void weft_tuning_print(const struct weft_tuning *tuning, FILE *out);
 /* Fails if the table has another algorithm for the same size, or is full. */
 weft_status_t weft_tuning_add(struct weft_tuning *tuning, struct weft_tuned entry);
 
-/* Removes one job's entries for a collective, or all other jobs'. */
-void weft_tuning_drop(struct weft_tuning *tuning, struct weft_job job, enum weft_collective collective);
-void weft_tuning_keep(struct weft_tuning *tuning, struct weft_job job);
+/* Lays `newer` over the table. Each of its collectives' entries replace those for the same sizes, up to its
+ * last entry if that is `auto`. */
+weft_status_t weft_tuning_merge(struct weft_tuning *tuning, const struct weft_tuning *newer);
 
-/* In a table of one job. NULL leaves the choice to the planner. */
-const struct weft_algorithm *weft_tuning_find(const struct weft_tuning *tuning,
+/* NULL leaves the choice to the planner. */
+const struct weft_algorithm *weft_tuning_find(const struct weft_tuning *tuning, struct weft_job job,
                                               enum weft_collective collective, size_t bytes);
+
+/* Of one job's entries; 0 if it has none. */
+uint64_t weft_tuning_hash(const struct weft_tuning *tuning, struct weft_job job);
 
 void weft_tuning_free(struct weft_tuning *tuning);
 

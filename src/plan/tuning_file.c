@@ -10,6 +10,7 @@ enum { MOST_WORDS = 8 };
 
 struct reader {
     struct weft_tuning *tuning;
+    FILE *comments;
     bool has_format;
     struct weft_job job; /* with no ranks before the first */
     int nwords;
@@ -19,7 +20,9 @@ struct reader {
 #define refuse(...) weft_fail(WEFT_INVALID_ARGUMENT, __VA_ARGS__)
 
 static void split_words(struct reader *reader, char *line) {
-    line[strcspn(line, "#")] = '\0';
+    char *comment = line + strcspn(line, "#");
+    if (*comment && strcmp(comment, WEFT_TUNING_COLUMNS) != 0) fprintf(reader->comments, "%s\n", comment);
+    *comment = '\0';
     reader->nwords = 0;
     for (char *word; reader->nwords < MOST_WORDS && (word = strsep(&line, " \t\v\f=,;"));)
         if (*word) reader->words[reader->nwords++] = word;
@@ -87,16 +90,23 @@ static weft_status_t read_line(struct reader *reader, char *line) {
     return weft_spells(reader->words[0], "job") ? read_job(reader) : read_entry(reader);
 }
 
-static weft_status_t read_text(const char *path, char *text, struct weft_tuning *tuning) {
-    struct reader reader = {.tuning = tuning};
+static weft_status_t read_lines(struct reader *reader, const char *path, char *text) {
     for (int number = 1; *text; number++) {
         char *line = text, *end = line + strcspn(line, "\r\n");
         text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
         *end = '\0';
-        weft_status_t status = read_line(&reader, line);
+        weft_status_t status = read_line(reader, line);
         if (status != WEFT_OK) return weft_fail(status, "%s, line %d: %s", path, number, weft_error_text());
     }
-    return reader.has_format ? WEFT_OK : refuse("%s is empty, and not a tuning table", path);
+    return reader->has_format ? WEFT_OK : refuse("%s is empty, and not a tuning table", path);
+}
+
+static weft_status_t read_text(const char *path, char *text, struct weft_tuning *tuning) {
+    size_t length = 0;
+    struct reader reader = {tuning, .comments = open_memstream(&tuning->comments, &length)};
+    if (!reader.comments) return weft_fail_memory("the tuning table");
+    weft_status_t status = read_lines(&reader, path, text);
+    return fclose(reader.comments) == 0 || status != WEFT_OK ? status : weft_fail_memory("the tuning table");
 }
 
 weft_status_t weft_tuning_read(const char *path, struct weft_tuning *tuning) {

@@ -15,6 +15,8 @@
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
+enum { NANOSECONDS_PER_TICK = 64 }; /* of the packet scheduler */
+
 static bool has_address(const struct ifaddrs *entry, const char *ip_address) {
     char text[NI_MAXHOST];
     int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
@@ -35,14 +37,15 @@ static bool find_interface(const char *ip_address, struct ifreq *request) {
     return found;
 }
 
-/* These give bytes a second, or 0. */
+static const struct weft_interface unknown;
 
-static double line_rate(int fd, struct ifreq request) {
+static struct weft_interface read_line(int fd, struct ifreq request) {
     struct ethtool_cmd command = {.cmd = ETHTOOL_GSET};
     request.ifr_data = (char *)&command;
-    if (ioctl(fd, SIOCETHTOOL, &request) != 0) return 0;
+    if (ioctl(fd, SIOCETHTOOL, &request) != 0) return unknown;
     uint32_t megabits = ethtool_cmd_speed(&command);
-    return megabits == (uint32_t)SPEED_UNKNOWN ? 0 : megabits * 1e6 / 8;
+    return megabits == (uint32_t)SPEED_UNKNOWN ? unknown
+                                               : (struct weft_interface){.rate = (float)megabits / 8e3F};
 }
 
 /* NULL unless there is one of this type, with at least `least` bytes. */
@@ -54,14 +57,14 @@ static const struct rtattr *find_attribute(const struct rtattr *attribute, size_
     return NULL;
 }
 
-static double bucket_rate(const struct nlmsghdr *message, int interface) {
+static struct weft_interface read_bucket(const struct nlmsghdr *message, int interface) {
     const struct tcmsg *queue = NLMSG_DATA(message);
     if (message->nlmsg_type != RTM_NEWQDISC || queue->tcm_ifindex != interface ||
         queue->tcm_parent != TC_H_ROOT)
-        return 0;
+        return unknown;
     const struct rtattr *kind = find_attribute(TCA_RTA(queue), TCA_PAYLOAD(message), TCA_KIND, sizeof "tbf");
     const struct rtattr *options = find_attribute(TCA_RTA(queue), TCA_PAYLOAD(message), TCA_OPTIONS, 0);
-    if (!kind || !options || memcmp(RTA_DATA(kind), "tbf", sizeof "tbf") != 0) return 0;
+    if (!kind || !options || memcmp(RTA_DATA(kind), "tbf", sizeof "tbf") != 0) return unknown;
     uint64_t wide_rate = 0;
     struct tc_tbf_qopt bucket = {0};
     const struct rtattr *found =
@@ -69,32 +72,34 @@ static double bucket_rate(const struct nlmsghdr *message, int interface) {
     if (found) memcpy(&wide_rate, RTA_DATA(found), sizeof wide_rate);
     found = find_attribute(RTA_DATA(options), RTA_PAYLOAD(options), TCA_TBF_PARMS, sizeof bucket);
     if (found) memcpy(&bucket, RTA_DATA(found), sizeof bucket);
-    return (double)(wide_rate ? wide_rate : bucket.rate.rate);
+    double rate = (double)(wide_rate ? wide_rate : bucket.rate.rate) / 1e9;
+    return (struct weft_interface){(float)rate, (float)(rate * bucket.buffer * NANOSECONDS_PER_TICK)};
 }
 
 /* The kernel has each part of its answer ready before it is read, so this never waits. */
-static double shaped_rate(int fd, int interface) {
+static struct weft_interface find_bucket(int fd, int interface) {
     struct {
         struct nlmsghdr header;
         struct tcmsg queue;
     } request = {{sizeof request, RTM_GETQDISC, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP}, {0}};
-    if (send(fd, &request, sizeof request, 0) < 0) return 0;
+    if (send(fd, &request, sizeof request, 0) < 0) return unknown;
     struct nlmsghdr answer[1024];
     for (ssize_t left; (left = recv(fd, answer, sizeof answer, MSG_DONTWAIT)) > 0;)
         for (const struct nlmsghdr *message = answer; NLMSG_OK(message, (size_t)left) && left > 0;
              message = NLMSG_NEXT(message, left)) {
-            double rate = bucket_rate(message, interface);
-            if (rate > 0) return rate;
+            struct weft_interface bucket = read_bucket(message, interface);
+            if (bucket.rate > 0) return bucket;
         }
-    return 0;
+    return unknown;
 }
 
-float weft_probe_interface(const char *ip_address) {
+struct weft_interface weft_probe_interface(const char *ip_address) {
     struct ifreq request = {0};
-    if (!find_interface(ip_address, &request)) return 0;
+    if (!find_interface(ip_address, &request)) return unknown;
     int fd = weft_fd_adopt(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-    if (fd < 0) return 0;
-    double line = line_rate(fd, request), shaped = shaped_rate(fd, (int)if_nametoindex(request.ifr_name));
+    if (fd < 0) return unknown;
+    struct weft_interface line = read_line(fd, request),
+                          bucket = find_bucket(fd, (int)if_nametoindex(request.ifr_name));
     weft_fd_close(fd);
-    return (float)((shaped > 0 && (line == 0 || shaped < line) ? shaped : line) / 1e9);
+    return bucket.rate > 0 && (line.rate == 0 || bucket.rate < line.rate) ? bucket : line;
 }

@@ -25,13 +25,15 @@ void weft_place_locate(struct weft_place *place, const char *path) {
 /* Host memory has no use for the file's GPUs, but its NICs tell a rate where the kernel does not. */
 static weft_status_t attach_to_network(const struct weft_settings *settings, const char *ip_address,
                                        struct weft_place *place) {
-    float rate = weft_probe_interface(ip_address);
+    struct weft_interface interface = weft_probe_interface(ip_address);
     struct weft_machine machine = {0};
     weft_status_t status = *settings->topo_file ? weft_machine_read(settings->topo_file, &machine) : WEFT_OK;
     if (status != WEFT_OK) return weft_fail(status, "WEFT_TOPO_FILE: %s", weft_error_text());
     if (*settings->nccl_topo_file && weft_machine_read(settings->nccl_topo_file, &machine) != WEFT_OK)
         weft_warn_once("ignoring NCCL_TOPO_FILE: %s", weft_error_text());
-    place->attachment = weft_host_attachment(rate > 0 ? rate : weft_fastest_nic(&machine));
+    place->attachment =
+        weft_host_attachment(interface.rate > 0 ? interface.rate : weft_fastest_nic(&machine));
+    place->attachment.rail_burst = interface.burst;
     weft_machine_free(&machine);
     weft_place_locate(place, settings->network_path);
     return WEFT_OK;

@@ -24,8 +24,13 @@ void weft_probe_identity(const char *root, const char *hostid, struct weft_place
 /* Sets cpu_quota and quota_group from the tightest limit on this process's control group or one above it. */
 void weft_probe_quota(const char *root, struct weft_place *place);
 
-/* In GB/s: the line's rate, or that of a token bucket filter on it. 0 if neither is known. */
-float weft_probe_interface(const char *ip_address);
+/* The line's rate, or that of a token bucket filter on it. */
+struct weft_interface {
+    float rate;  /* in GB/s; 0 if neither is known */
+    float burst; /* in bytes; 0 without a bucket */
+};
+
+struct weft_interface weft_probe_interface(const char *ip_address);
 
 /* In GB/s, or 0 if there is none. */
 float weft_fastest_nic(const struct weft_machine *machine);

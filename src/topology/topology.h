@@ -24,6 +24,8 @@ struct weft_attachment {
 
     int32_t rail; /* equal for the ranks of a node that share their NICs */
     float rail_rate, rail_latency;
+    float rail_burst; /* in bytes, if a token bucket sets that rate */
+    int32_t unused;
 };
 
 /* Of two GPUs in one node: how many parts, from the NUMA node down, are above both. */

@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -163,8 +164,26 @@ static void a_finished_rank_may_leave(struct rank *self) {
     meet(self);
 }
 
+static void split_keeps_the_tuning_table(struct rank *self) {
+    char path[] = "/tmp/weft-tuning-XXXXXX", setting[64];
+    FILE *file = fdopen(mkstemp(path), "w");
+    EXPECT(file && fputs("weft-tuning 1\njob ranks=2 nodes=1\nall_reduce 0 tree\n", file) >= 0 &&
+           fclose(file) == 0);
+    snprintf(setting, sizeof setting, "WEFT_TUNING_FILE=%s", path);
+    rejoin(self, setting);
+    unlink(path);
+    weft_comm_t child;
+    const char *name = "";
+    EXPECT_OK(weft_comm_split(self->comm, self->rank / 2, 0, &child));
+    check_call(child, plain_call(ALL_REDUCE, 100, 0));
+    EXPECT_OK(weft_comm_last_algorithm(child, &name));
+    EXPECT(strcmp(name, "tree") == 0);
+    EXPECT_OK(weft_comm_destroy(child));
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
+        JOB(split_keeps_the_tuning_table, "aaaa"),
         JOB(split_ranks_by_key, "aaabbb"),
         JOB(split_ranks_by_key, "aaabbb", .threads = true),
         JOB(one_root_serves_again_and_again, "aab", .unjoined = true),

@@ -70,6 +70,7 @@ struct weft_planner *planner_for(const struct weft_cluster *cluster, const struc
     static const struct weft_settings none;
     struct weft_planner *planner = NULL;
     assert_ok(weft_planner_create(settings ? settings : &none, &planner));
+    assert_ok(weft_planner_load_tuning(planner, settings ? settings : &none, NULL));
     assert_ok(weft_planner_survey(planner, cluster));
     return planner;
 }

@@ -43,20 +43,23 @@ static weft_status_t read_text(const char *text, size_t bytes, char **printed) {
     return status;
 }
 
-static void assert_reads_as_table(const char *text) {
+static void assert_reads_as_table(const char *text, const char *comments) {
+    char wanted[512];
+    snprintf(wanted, sizeof wanted, "weft-tuning 1\n%s%s", comments, strchr(table, '\n') + 1);
     char *printed = NULL;
     assert_ok(read_text(text, strlen(text), &printed));
-    assert_string_equal(printed, table);
+    assert_string_equal(printed, wanted);
     free(printed);
 }
 
 static void a_table_reads_the_same_however_it_was_edited(void **state) {
     (void)state;
-    assert_reads_as_table(table);
+    assert_reads_as_table(table, "");
     assert_reads_as_table(
         "\xef\xbb\xbf# mine\r\nWeft-Tuning 1\r\nJOB nodes = 2, ranks = 4\r\nAllToAll\t0\tRing # why not\r\n"
         "all_reduce 4 MiB AUTO\rall-reduce,1024,tree\nall_reduce 1m ring\nall_reduce 1M ring\n"
-        "weft-tuning 1\njob ranks=4 nodes=1\nall_reduce 0 halving");
+        "weft-tuning 1\njob ranks=4 nodes=1\nall_reduce 0 halving",
+        "# mine\n# why not\n");
 }
 
 #define assert_text_refused(text, words) assert_refused(read_text(text, sizeof(text) - 1, NULL), words)

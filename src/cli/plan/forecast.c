@@ -20,17 +20,20 @@ static void sort_by_time(struct weft_choice *choices, int count) {
     }
 }
 
-void weft_forecast_size(struct weft_forecast *forecast, size_t bytes) {
+weft_status_t weft_forecast_size(struct weft_forecast *forecast, size_t bytes) {
     struct weft_question question = question_of(forecast, bytes);
     struct weft_verdict *verdict = &forecast->verdicts[forecast->nverdicts++];
     *verdict = (struct weft_verdict){bytes, weft_wire_bound(forecast->cluster, &question),
                                      .choice = weft_planner_choose(forecast->planner, &question)};
     verdict->ncandidates = weft_planner_candidates(forecast->planner, &question, verdict->candidates);
     sort_by_time(verdict->candidates, verdict->ncandidates);
-    for (int i = 0; i < verdict->ncandidates && forecast->simulates; i++)
-        if (weft_simulate(forecast->cluster, &question, &verdict->candidates[i], &verdict->simulations[i]) !=
-            WEFT_OK)
-            verdict->simulations[i] = (struct weft_simulation){0};
+    weft_status_t status = WEFT_OK;
+    for (int i = 0; i < verdict->ncandidates && forecast->simulates && status == WEFT_OK; i++) {
+        status =
+            weft_simulate(forecast->cluster, &question, &verdict->candidates[i], &verdict->simulations[i]);
+        if (status == WEFT_INVALID_ARGUMENT) status = WEFT_OK; /* it is too large, and is shown so */
+    }
+    return status;
 }
 
 static size_t bisect(const struct weft_forecast *forecast, const struct weft_verdict *before, size_t high) {
@@ -42,15 +45,17 @@ static size_t bisect(const struct weft_forecast *forecast, const struct weft_ver
     return high;
 }
 
-void weft_forecast_sweep(struct weft_forecast *forecast) {
+weft_status_t weft_forecast_sweep(struct weft_forecast *forecast) {
     for (int i = 0; i < WEFT_SWEEP_SIZES; i++) {
-        weft_forecast_size(forecast, (size_t)8 << i);
+        weft_status_t status = weft_forecast_size(forecast, (size_t)8 << i);
+        if (status != WEFT_OK) return status;
         const struct weft_verdict *now = &forecast->verdicts[i];
         if (i == 0 || now[-1].choice.algorithm == now->choice.algorithm) continue;
         forecast->crossovers[forecast->ncrossovers++] =
             (struct weft_crossover){bisect(forecast, &now[-1], now->bytes), now[-1].choice.algorithm->name,
                                     now->choice.algorithm->name};
     }
+    return WEFT_OK;
 }
 
 int weft_verdict_find(const struct weft_verdict *verdict, const struct weft_algorithm *algorithm) {

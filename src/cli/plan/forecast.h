@@ -38,8 +38,8 @@ struct weft_forecast {
     struct weft_crossover crossovers[WEFT_SWEEP_SIZES];
 };
 
-void weft_forecast_size(struct weft_forecast *forecast, size_t bytes);
-void weft_forecast_sweep(struct weft_forecast *forecast);
+weft_status_t weft_forecast_size(struct weft_forecast *forecast, size_t bytes);
+weft_status_t weft_forecast_sweep(struct weft_forecast *forecast);
 
 /* A candidate's place in a verdict, or -1. */
 int weft_verdict_find(const struct weft_verdict *verdict, const struct weft_algorithm *algorithm);

@@ -38,8 +38,6 @@ weft_status_t weft_arena_open(struct weft_arena *arena, size_t most_bytes) {
     unsetenv("WEFT_TUNING_FILE");
     weft_status_t status = checked(weft_comm_init_from_env(&arena->comm));
     if (status != WEFT_OK) return status;
-    unsetenv("WEFT_ROOT"); /* the other communicators meet at ports of their own */
-    unsetenv("NCCL_COMM_ID");
     int nranks = 0;
     weft_comm_rank(arena->comm, &arena->rank);
     weft_comm_count(arena->comm, &nranks);
@@ -76,13 +74,10 @@ static weft_status_t force(struct weft_arena *arena, const struct weft_algorithm
         if (arena->forced[i].algorithm == algorithm) return *comm = arena->forced[i].comm, WEFT_OK;
     char rule[64];
     snprintf(rule, sizeof rule, "%s:%s", weft_collective_name(algorithm->collective), algorithm->name);
-    weft_unique_id_t id = {0};
     weft_status_t status = setenv("WEFT_ALGO", rule, 1) == 0 ? WEFT_OK : weft_fail_memory("a setting");
-    if (status == WEFT_OK && arena->rank == 0) status = checked(weft_get_unique_id(&id));
-    if (status == WEFT_OK)
-        status = checked(weft_broadcast(&id, &id, sizeof id, WEFT_UINT8, 0, arena->comm, NULL));
-    if (status == WEFT_OK)
-        status = checked(weft_comm_init_rank(comm, arena->cluster.nranks, id, arena->rank));
+    /* Once all are past the last rendezvous, the next can be at the same root, and so on the same network. */
+    if (status == WEFT_OK) status = checked(weft_barrier(arena->comm, NULL));
+    if (status == WEFT_OK) status = checked(weft_comm_init_from_env(comm));
     if (status == WEFT_OK) arena->forced[arena->nforced++] = (struct weft_forced){algorithm, *comm};
     return status;
 }

@@ -51,7 +51,7 @@ struct weft_record {
     int factor; /* between sizes */
 
     struct weft_job job;
-    struct weft_tuning table; /* with what the file had for other jobs and collectives */
+    struct weft_tuning table; /* of these contests alone */
     int ncontests, total;
     struct weft_contest last;
     const struct weft_algorithm *holder; /* of the table's latest entry */

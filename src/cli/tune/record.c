@@ -16,27 +16,37 @@ enum { TINY_BYTES = 64 };
 /* ---- The file ---- */
 
 /* A new file takes the old one's place in one step, so a job that starts meanwhile reads either whole. */
-static weft_status_t save(const struct weft_record *record, bool rehearses) {
+static weft_status_t replace(const char *path, const struct stat *old, const struct weft_tuning *table,
+                             bool rehearses) {
     char target[PATH_MAX], draft[PATH_MAX + 32];
-    if (!realpath(record->path, target)) snprintf(target, sizeof target, "%s", record->path);
+    if (!realpath(path, target)) snprintf(target, sizeof target, "%s", path);
     snprintf(draft, sizeof draft, "%s.%d.new", target, (int)getpid());
     FILE *file = fopen(draft, "wxe");
-    if (!file) return weft_fail_errno("cannot write %s", record->path);
-    weft_tuning_print(&record->table, file);
+    if (!file) return weft_fail_errno("cannot write %s", path);
+    if (old) fchmod(fileno(file), old->st_mode & ALLPERMS);
+    weft_tuning_print(table, file);
     bool written = fclose(file) == 0 && (rehearses || rename(draft, target) == 0);
-    weft_status_t status = written ? WEFT_OK : weft_fail_errno("cannot write %s", record->path);
+    weft_status_t status = written ? WEFT_OK : weft_fail_errno("cannot write %s", path);
     if (rehearses || !written) unlink(draft);
     return status;
 }
 
-weft_status_t weft_record_open(struct weft_record *record, struct weft_job job, int total) {
+/* The file is read just before, since another job may have been tuned meanwhile. */
+static weft_status_t save(const struct weft_record *record, bool rehearses) {
     struct stat old;
+    struct weft_tuning table = {0};
     bool exists = stat(record->path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return weft_fail(WEFT_INVALID_ARGUMENT, "%s is not a plain file", record->path);
-    if (exists && old.st_size > 0 && weft_tuning_read(record->path, &record->table) != WEFT_OK)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "%s; it is left alone, so name another with -o",
-                         weft_error_text());
+    weft_status_t status = exists && old.st_size > 0 ? weft_tuning_read(record->path, &table) : WEFT_OK;
+    if (status != WEFT_OK) weft_set_error("%s; it is left alone, so name another with -o", weft_error_text());
+    if (status == WEFT_OK) status = weft_tuning_merge(&table, &record->table);
+    if (status == WEFT_OK) status = replace(record->path, exists ? &old : NULL, &table, rehearses);
+    weft_tuning_free(&table);
+    return status;
+}
+
+weft_status_t weft_record_open(struct weft_record *record, struct weft_job job, int total) {
     weft_status_t status = save(record, true);
     if (status != WEFT_OK) return status;
     record->job = job;
@@ -83,7 +93,7 @@ static size_t threshold_of(size_t bytes, int factor) {
 static weft_status_t update_table(struct weft_record *record, const struct weft_contest *contest) {
     bool is_first = record->ncontests == 0 || record->last.collective != contest->collective;
     weft_status_t status = is_first ? end_collective(record) : WEFT_OK;
-    if (is_first) weft_tuning_drop(&record->table, record->job, contest->collective);
+
     if (status != WEFT_OK || holds_on(record, contest)) return status;
     return enter(record, contest->collective,
                  is_first && contest->bytes <= TINY_BYTES ? 0 : threshold_of(contest->bytes, record->factor),

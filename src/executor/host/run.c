@@ -53,6 +53,8 @@ void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collecti
     if (slice > recipe->block) slice = recipe->block;
     recipe->slice = slice > 0 ? slice : 1;
     recipe->nslices = count_slices(recipe->block, recipe->slice);
+    recipe->signature = weft_hash(weft_hash_text(call->signature, recipe->algorithm),
+                                  recipe->slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
     recipe->scratch_bytes = recipe->slice * partial;
     /* Input and output, of all the ranks that may share the cache. */
     recipe->streams = recipe->total * width >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
@@ -103,7 +105,7 @@ void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
     const struct weft_program *program = recipe->program;
     run->recipe = recipe;
     run->call = call;
-    run->signature = weft_hash(call->signature, number);
+    run->signature = weft_hash(recipe->signature, number);
     run->scalar = call->scalar;
     if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, recipe->widths[WEFT_RAW]);
     lay_out(run);

@@ -10,6 +10,7 @@
 struct weft_recipe {
     const struct weft_program *program;
     const char *algorithm;
+    uint64_t signature; /* of the call and of the way to run it, so that ranks that plan differently fail */
     struct weft_reduction reduction;
     weft_combine_fn *combine; /* NULL if nothing is reduced */
     size_t widths[3];         /* of an element in each form */

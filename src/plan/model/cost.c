@@ -9,8 +9,14 @@
 /* Where ranks share CPUs, each round waits until all of them have had their turn. */
 static const double turn_us = 3;
 
+/* On the host, a grant queues behind its sender's data, which leaves the wire idle at times. */
+static const double grant_delay = 1.12;
+
+/* Nor do a CPU's work and the wire's overlap fully: this much of the lesser shows. */
+static const double unhidden = 0.3;
+
 /* A finer grain or another copy costs memory or attention that the model does not see. */
-static const double worthwhile = 0.99;
+static const double worthwhile = 0.978;
 
 struct pricing {
     const struct weft_survey *survey;
@@ -62,17 +68,20 @@ static struct weft_phase exchange(const struct weft_cluster *cluster, const stru
     if (!cluster->on_gpus)
         phase.busy[WEFT_LINK_CPU] = longest =
             larger(longest, messages * weft_work_for(toll->mean_rank, bytes) * cluster->ranks_per_cpu);
-    for (int kind = WEFT_LINK_CPU + 1; kind < WEFT_LINK_KINDS; kind++)
-        longest = larger(longest, phase.busy[kind] = messages * weft_charge_for(toll->busiest[kind], bytes));
+    for (int kind = WEFT_LINK_CPU + 1; kind < WEFT_LINK_KINDS; kind++) {
+        phase.busy[kind] = messages * weft_charge_for(toll->busiest[kind], bytes);
+        if (bytes > toll->burst_bytes) longest = larger(longest, phase.busy[kind]);
+    }
     phase.time = phase.latency + longest;
     phase.slowest = phase.time + (cluster->on_gpus ? messages * weft_work_for(toll->busiest_rank, bytes) : 0);
     return phase;
 }
 
 static double trip_time(const struct weft_cluster *cluster, struct weft_trip trip, struct weft_work work,
-                        double messages, double bytes) {
+                        double burst_bytes, double messages, double bytes) {
     return trip.latency + wait_for_turn(cluster) +
-           messages * larger(weft_charge_for(trip.charge, bytes), weft_work_for(work, bytes));
+           messages * larger(bytes > burst_bytes ? weft_charge_for(trip.charge, bytes) : 0,
+                             weft_work_for(work, bytes) * cluster->ranks_per_cpu);
 }
 
 static struct weft_phase within_domain(const struct pricing *pricing, const struct weft_toll *toll,
@@ -109,6 +118,7 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
     struct weft_phase phase = exchange(cluster, toll, messages, bytes);
     phase.path = round->meanwhile ? 0 : round->times;
     phase.load = round->by_others ? 0 : round->times;
+    if (!cluster->on_gpus && bytes > WEFT_UNGRANTED_BYTES) phase.busy[WEFT_LINK_RAIL_OUT] *= grant_delay;
     phase.aside = pricing->cost.streams;
     phase.abreast = messages > 1 && !round->one_step;
     phase.lockstep =
@@ -127,10 +137,11 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
         phase.time += phase.busy[WEFT_LINK_RAIL_OUT] * (cluster->layout.largest - 1) /
                       (messages + 1 - cluster->layout.largest + 1e-9);
     if (!pricing->rails && round->one_way)
-        phase.time = phase.slowest = trip_time(cluster, toll->slowest, toll->busiest_rank, messages, bytes);
+        phase.time = phase.slowest =
+            trip_time(cluster, toll->slowest, toll->busiest_rank, toll->burst_bytes, messages, bytes);
     /* A ring's blocks meet its slow links one at a time. */
     if (!pricing->rails && round->pattern == WEFT_TO_NEXT && cluster->nranks > 2)
-        phase.time = trip_time(cluster, toll->mean, toll->mean_rank, messages, bytes);
+        phase.time = trip_time(cluster, toll->mean, toll->mean_rank, toll->burst_bytes, messages, bytes);
     if (gathers(pricing) && round->reads > 0)
         overlap(&phase, messages, within_domain(pricing, &pricing->rails->to_heads, round->reads / messages));
     if (!spreads(pricing) || round->writes == 0) return phase;
@@ -242,9 +253,12 @@ static void try_grain(struct pricing *pricing, struct range range, size_t grain,
                       struct weft_choice *best) {
     struct weft_pipeline pipeline;
     list_phases(pricing, slices, &pipeline);
+    double cpu = weft_pipeline_load(&pipeline, WEFT_LINK_CPU),
+           wire = weft_pipeline_load(&pipeline, WEFT_LINK_RAIL_OUT);
     for (int copies = range.fewest_copies; copies <= range.most_copies; copies *= 2) {
         int used = copies < slices ? copies : (int)slices;
-        double time = weft_start_time(pricing->survey->cluster) + weft_pipeline_time(&pipeline, used);
+        double time = weft_start_time(pricing->survey->cluster) + weft_pipeline_time(&pipeline, used) +
+                      unhidden * (cpu < wire ? cpu : wire);
         if (best->copies == 0 || time < worthwhile * best->predicted_us) {
             *best =
                 (struct weft_choice){best->algorithm, grain, slices > 1 ? copies : 1, .predicted_us = time};

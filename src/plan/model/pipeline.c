@@ -1,27 +1,29 @@
 #include "plan/model/pipeline.h"
 
-/* A message keeps its room while its receiver is at other work, so not all of that is in use. */
-static const double room = 0.75 * WEFT_CHANNEL_ROOM;
-
-/* Nor do copies follow each other over a link without a break. */
-static const double tightness = 0.85;
+/* How far real pipelines fall short of ideal ones. These are fitted to the simulator: `weft-model regret`
+ * checks them. */
+static const double room = 0.8 * WEFT_CHANNEL_ROOM; /* a message keeps its room while its receiver is busy */
+static const double tightness = 0.4;   /* copies follow each other into a new phase with breaks */
+static const double shuffling = 0.175; /* their messages come in another order from each peer */
+static const double jostling = 1.125;  /* they hold each other up while they drift apart */
+static const double crowding = 1.04;   /* later slices get in the way of the first */
 
 static double larger(double a, double b) {
     return a > b ? a : b;
 }
 
-static double load_of(const struct weft_pipeline *pipeline, enum weft_link_kind kind) {
+double weft_pipeline_load(const struct weft_pipeline *pipeline, enum weft_link_kind kind) {
     double load = 0;
     for (int i = 0; i < pipeline->nphases; i++)
         load += pipeline->phases[i].load * pipeline->phases[i].busy[kind];
-    return load;
+    return pipeline->slices * load;
 }
 
 enum weft_link_kind weft_pipeline_bottleneck(const struct weft_pipeline *pipeline, double *busy) {
     enum weft_link_kind busiest = WEFT_LINK_CPU;
     *busy = 0;
     for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
-        double load = pipeline->slices * load_of(pipeline, kind);
+        double load = weft_pipeline_load(pipeline, kind);
         if (load > *busy) *busy = load, busiest = kind;
     }
     return busiest;
@@ -37,19 +39,22 @@ static double path_of(const struct weft_pipeline *pipeline, bool aside) {
 /* Slices follow the first at the pace of the busiest link, or as fast as channels have room for them. */
 static double stream_time(const struct weft_pipeline *pipeline, int copies) {
     double pace = 0, latency = 0, time = path_of(pipeline, true) + path_of(pipeline, false);
-    double loads[WEFT_LINK_KINDS] = {0};
+    double loads[WEFT_LINK_KINDS] = {0}, elsewhere[WEFT_LINK_KINDS] = {0};
     for (const struct weft_phase *phase = pipeline->phases; phase < pipeline->phases + pipeline->nphases;
          phase++) {
         latency = larger(latency, phase->latency);
         if (!phase->aside) continue;
         pace = larger(pace, phase->slowest / (room * copies));
-        for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) loads[kind] += phase->load * phase->busy[kind];
+        for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
+            loads[kind] += phase->load * phase->busy[kind];
+            if (phase->busy[kind] == 0) elsewhere[kind] += phase->path * phase->time;
+        }
     }
     for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
         pace = larger(pace, loads[kind]);
-        time = larger(time, loads[kind] + latency);
+        if (loads[kind] > 0) time = larger(time, loads[kind] + latency + elsewhere[kind]);
     }
-    return time + (pipeline->slices - 1) * pace;
+    return pipeline->slices > 1 ? crowding * time + (pipeline->slices - 1) * pace : time;
 }
 
 /* Beside the kinds of link: whichever is the busiest in each phase that copies pass in lockstep. */
@@ -96,17 +101,13 @@ static double convoy_time(const struct weft_pipeline *pipeline, int kind, int co
            larger(last->time - busy, kind == ANY_LINK ? 0 : last->latency) + since;
 }
 
-/* Copies start in lockstep and then drift apart. Where the network and the links inside a domain are both
- * nearly full, each also holds up the other whenever there is too little in flight. */
-static double hierarchy_time(const struct weft_pipeline *pipeline, int copies) {
-    double outer = load_of(pipeline, WEFT_LINK_RAIL_OUT), inner = 0, lockstep = 0;
-    for (int kind = WEFT_LINK_CPU; kind < WEFT_LINK_RAIL_OUT; kind++)
-        inner = larger(inner, load_of(pipeline, kind));
+/* The first wave passes every phase in lockstep, and only later ones overlap the network with the domain's
+ * links. */
+static double hierarchy_time(const struct weft_pipeline *pipeline, int copies, double busy) {
+    double lockstep = 0;
     for (int i = 0; i < pipeline->nphases; i++)
         lockstep += pipeline->phases[i].load * busiest_in(&pipeline->phases[i]);
-    double load = larger(inner, outer), tie = load > 0 ? (inner + outer - load) / load : 0;
-    double friction = tie * tie * tie * tie / (4 * copies);
-    return pipeline->slices * load * (1 + friction) + copies * (lockstep - load);
+    return busy + jostling * copies * (lockstep - busy / pipeline->slices);
 }
 
 double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
@@ -115,10 +116,9 @@ double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
     for (int kind = 0; kind <= ANY_LINK; kind++)
         time = larger(time, convoy_time(pipeline, kind, copies, waves));
     time = larger(time + path_of(pipeline, true), stream_time(pipeline, copies));
-    if (pipeline->is_hierarchy) time = larger(time, hierarchy_time(pipeline, copies));
     weft_pipeline_bottleneck(pipeline, &busy);
-    time = larger(time, busy);
+    time = larger(time, pipeline->is_hierarchy ? hierarchy_time(pipeline, copies, busy) : busy);
     for (int i = 0; i < pipeline->nphases; i++)
-        time += waves * (copies - 1) * pipeline->phases[i].aftermath * 0.7;
+        time += waves * (copies - 1) * pipeline->phases[i].aftermath * shuffling;
     return time;
 }

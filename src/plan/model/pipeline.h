@@ -28,6 +28,9 @@ struct weft_pipeline {
 
 double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies);
 
+/* How long the busiest link of a kind is occupied in all. */
+double weft_pipeline_load(const struct weft_pipeline *pipeline, enum weft_link_kind kind);
+
 /* The kind of link that is occupied longest, and for how long in all. */
 enum weft_link_kind weft_pipeline_bottleneck(const struct weft_pipeline *pipeline, double *busy);
 

@@ -24,7 +24,7 @@ struct tally {
     bool failed;
 
     struct weft_toll *toll;
-    double messages;
+    double messages, burst_bytes;
     int distance, heads;
     enum weft_switching switching;
     bool unanswered; /* nothing enters the domain */
@@ -153,6 +153,7 @@ static void find_toll(struct tally *tally, pattern_fn *pattern, struct weft_toll
     struct weft_work all_ranks = {0};
     int nranks = 0;
     tally->toll = toll;
+    toll->burst_bytes = tally->burst_bytes;
     tally->messages = 0;
     for (int i = 0; i < tally->nsamples; i++) {
         tally->start = layout->starts[tally->samples[i]];
@@ -182,6 +183,7 @@ static void choose_samples(struct tally *tally) {
     while (weft_domain_size(layout, largest) != layout->largest) largest++;
     for (const struct weft_rank_place *rank = cluster->ranks; rank < cluster->ranks + cluster->nranks; rank++)
         if (rank->attachment->rail_rate < slowest->attachment->rail_rate) slowest = rank;
+    tally->burst_bytes = slowest->attachment->rail_burst / 2;
     add_sample(tally, 0);
     add_sample(tally, smallest);
     add_sample(tally, largest);

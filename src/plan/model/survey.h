@@ -9,6 +9,7 @@
 struct weft_toll {
     struct weft_charge busiest[WEFT_LINK_KINDS]; /* of the links of each kind, with all that cross it */
     struct weft_work busiest_rank, mean_rank;
+    double burst_bytes; /* a message up to this long passes a token bucket at once, though it drains it */
     struct weft_trip {
         double latency;
         struct weft_charge charge; /* of its slowest link */
