@@ -1,7 +1,6 @@
 /* From a machine's graph to the places of ranks on it. */
+#include "topology/layout.h"
 #include "topology/probes.h"
-
-#include <stdlib.h>
 
 static bool is_below(const struct weft_machine *machine, int part, int ancestor) {
     while (part >= 0 && part != ancestor) part = machine->parts[part].parent;
@@ -44,28 +43,35 @@ float weft_fastest_nic(const struct weft_machine *machine) {
     return (float)rate;
 }
 
+/* One node's places, which stand for every node's in turn. */
+struct fleet {
+    int each, domain_nodes;
+    struct weft_place places[WEFT_MOST_GPUS];
+};
+
+static const struct weft_place *get_from_fleet(void *context, int rank) {
+    struct fleet *fleet = context;
+    struct weft_place *place = &fleet->places[rank % fleet->each];
+    int node = rank / fleet->each;
+    place->machine = place->node = (uint64_t)node;
+    place->clique = fleet->domain_nodes > 1 ? (uint64_t)(1 + node / fleet->domain_nodes) : 0;
+    return place;
+}
+
 weft_status_t weft_cluster_imagine(const struct weft_machine *machine, int nnodes,
                                    struct weft_cluster *cluster) {
-    int each = machine->ngpus > 0 ? machine->ngpus : 1;
+    struct fleet fleet = {machine->ngpus > 0 ? machine->ngpus : 1, .domain_nodes = machine->domain_nodes};
     *cluster = (struct weft_cluster){0};
-    if (nnodes < 1 || nnodes > WEFT_MAX_RANKS / each)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "%d nodes of %d are not 1 to %d ranks", nnodes, each,
+    if (nnodes < 1 || nnodes > WEFT_MAX_RANKS / fleet.each)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "%d nodes of %d are not 1 to %d ranks", nnodes, fleet.each,
                          WEFT_MAX_RANKS);
-    struct weft_place *places = calloc((size_t)nnodes * (size_t)each, sizeof *places);
-    if (!places) return weft_fail_memory("the ranks' places");
-    for (int local = 0; local < each; local++) {
-        places[local] = (struct weft_place){.l2_bytes = WEFT_GUESSED_L2_BYTES,
-                                            .l3_bytes = WEFT_GUESSED_L3_BYTES,
-                                            .attachment = weft_host_attachment(weft_fastest_nic(machine))};
-        if (machine->ngpus > 0) weft_place_attach(&places[local], machine, local);
+    for (int local = 0; local < fleet.each; local++) {
+        fleet.places[local] =
+            (struct weft_place){.l2_bytes = WEFT_GUESSED_L2_BYTES,
+                                .l3_bytes = WEFT_GUESSED_L3_BYTES,
+                                .attachment = weft_host_attachment(weft_fastest_nic(machine))};
+        if (machine->ngpus > 0) weft_place_attach(&fleet.places[local], machine, local);
     }
-    for (int rank = 0; rank < nnodes * each; rank++) {
-        int node = rank / each;
-        places[rank] = places[rank % each];
-        places[rank].machine = places[rank].node = (uint64_t)node;
-        places[rank].clique = machine->domain_nodes > 1 ? (uint64_t)(1 + node / machine->domain_nodes) : 0;
-    }
-    weft_status_t status = weft_cluster_build(places, nnodes * each, false, cluster);
-    free(places);
-    return status;
+    return weft_cluster_build_from((struct weft_places){get_from_fleet, &fleet}, nnodes * fleet.each, false,
+                                   cluster);
 }

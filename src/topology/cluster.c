@@ -6,71 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool number_nodes(const struct weft_place *places, struct weft_cluster *cluster) {
-    struct weft_index nodes = {0}, islands = {0};
-    int *sizes = calloc((size_t)cluster->nranks, sizeof *sizes);
-    bool done = sizes != NULL;
-    for (int rank = 0; rank < cluster->nranks && done; rank++) {
-        const struct weft_place *place = &places[rank];
-        struct weft_rank_place *found = &cluster->ranks[rank];
-        found->node = weft_index_number(&nodes, place->node);
-        found->island =
-            weft_index_number(&islands, place->clique ? weft_hash(1, place->clique) : place->node);
-        done = found->node >= 0 && found->island >= 0;
-        if (done) found->local_rank = sizes[found->node]++;
-        if (found->local_rank >= cluster->largest_node) cluster->largest_node = found->local_rank + 1;
-    }
-    cluster->nnodes = nodes.count;
-    weft_index_free(&nodes);
-    weft_index_free(&islands);
-    free(sizes);
-    return done;
-}
-
-/* Ranks that compete for CPUs. */
+/* Ranks that compete for CPUs: those of one machine, or of one control group with a quota. */
 struct crowd {
-    int ranks, quota;
-    uint64_t cpus[WEFT_CPU_MASK_WORDS];
+    int ranks, cpus; /* the latter is 0 for no known limit */
+    uint64_t mask[WEFT_CPU_MASK_WORDS];
 };
 
-static void join_crowd(struct crowd *crowd, const struct weft_place *place) {
-    crowd->ranks++;
-    crowd->quota = place->cpu_quota;
-    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++) crowd->cpus[word] |= place->cpus[word];
-}
-
-static int count_cpus(const struct crowd *crowd) {
-    int cpus = 0;
-    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++)
-        if (crowd->cpus[word]) cpus += __builtin_popcountll(crowd->cpus[word]);
-    return cpus;
-}
-
-static bool find_crowding(const struct weft_place *places, bool by_quota, struct weft_cluster *cluster) {
-    struct weft_index index = {0};
-    int *numbers = calloc((size_t)cluster->nranks, sizeof *numbers);
-    bool done = numbers != NULL;
-    for (int rank = 0; rank < cluster->nranks && done; rank++) {
-        uint64_t key = weft_hash(weft_hash(0, places[rank].machine), by_quota ? places[rank].quota_group : 0);
-        done = (numbers[rank] = weft_index_number(&index, key)) >= 0;
-    }
-    struct crowd *crowds = done ? calloc((size_t)index.count + 1, sizeof *crowds) : NULL;
-    done = crowds != NULL;
-    for (int rank = 0; rank < cluster->nranks && done; rank++)
-        join_crowd(&crowds[numbers[rank]], &places[rank]);
-    for (int rank = 0; rank < cluster->nranks && done; rank++) {
-        const struct crowd *crowd = &crowds[numbers[rank]];
-        int cpus = by_quota ? crowd->quota : count_cpus(crowd); /* 0 is no known limit */
-        if (cpus <= 0 || crowd->ranks <= cpus) continue;
-        cluster->ranks[rank].crowded = true;
-        if ((double)crowd->ranks / cpus > cluster->ranks_per_cpu)
-            cluster->ranks_per_cpu = (double)crowd->ranks / cpus;
-    }
-    weft_index_free(&index);
-    free(crowds);
-    free(numbers);
-    return done;
-}
+/* What is learnt in one pass over the places, which may be too many for the cache. The arrays have room for a
+ * different entry from each rank, but the pages of most are never touched. */
+struct census {
+    struct weft_index nodes, islands, attachments, crowd_numbers;
+    int *node_sizes;
+    struct crowd *crowds;
+    int (*crowds_of)[2]; /* each rank's: its machine, and its group or its machine again */
+};
 
 static uint64_t hash_attachment(const struct weft_attachment *attachment) {
     uint64_t words[sizeof *attachment / sizeof(uint64_t)], hash = 0;
@@ -79,31 +28,73 @@ static uint64_t hash_attachment(const struct weft_attachment *attachment) {
     return hash;
 }
 
-/* Most nodes are alike, so the pages of all but the first few attachments are never touched. */
-static bool keep_attachments(const struct weft_place *places, struct weft_cluster *cluster) {
-    struct weft_index kinds = {0};
-    cluster->attachments = calloc((size_t)cluster->nranks, sizeof *cluster->attachments);
-    bool done = cluster->attachments != NULL;
-    for (int rank = 0; rank < cluster->nranks && done; rank++) {
-        int kind = weft_index_number(&kinds, hash_attachment(&places[rank].attachment));
-        done = kind >= 0;
-        if (!done) break;
-        cluster->attachments[kind] = places[rank].attachment;
-        cluster->ranks[rank].attachment = &cluster->attachments[kind];
+static bool join_crowds(struct census *census, const struct weft_place *place, int rank) {
+    uint64_t machine = weft_hash(0, place->machine);
+    int *numbers = census->crowds_of[rank];
+    numbers[0] = numbers[1] = weft_index_number(&census->crowd_numbers, machine);
+    if (place->cpu_quota > 0)
+        numbers[1] = weft_index_number(&census->crowd_numbers, weft_hash(machine, place->quota_group));
+    if (numbers[0] < 0 || numbers[1] < 0) return false;
+    struct crowd *crowd = &census->crowds[numbers[0]], *group = &census->crowds[numbers[1]];
+    crowd->ranks++;
+    for (int word = 0; word < WEFT_CPU_MASK_WORDS; word++) {
+        uint64_t more = place->cpus[word] & ~crowd->mask[word];
+        if (more) crowd->cpus += __builtin_popcountll(more);
+        crowd->mask[word] |= more;
     }
-    weft_index_free(&kinds);
-    return done;
+    if (group != crowd) group->ranks++, group->cpus = place->cpu_quota;
+    return true;
 }
 
-static void take_the_least(const struct weft_place *place, struct weft_cluster *cluster) {
+static bool count_rank(struct census *census, const struct weft_place *place, int rank,
+                       struct weft_cluster *cluster) {
+    int node = weft_index_number(&census->nodes, place->node);
+    int island =
+        weft_index_number(&census->islands, place->clique ? weft_hash(1, place->clique) : place->node);
+    int kind = weft_index_number(&census->attachments, hash_attachment(&place->attachment));
+    if (node < 0 || island < 0 || kind < 0) return false;
+    cluster->attachments[kind] = place->attachment;
+    cluster->ranks[rank] =
+        (struct weft_rank_place){node, census->node_sizes[node]++, place->numa, .island = island,
+                                 .attachment = &cluster->attachments[kind]};
+    if (census->node_sizes[node] > cluster->largest_node) cluster->largest_node = census->node_sizes[node];
     if (place->l2_bytes < cluster->l2_bytes) cluster->l2_bytes = place->l2_bytes;
     if (place->l3_bytes < cluster->l3_bytes) cluster->l3_bytes = place->l3_bytes;
     cluster->on_gpus &= place->attachment.gpu >= 0;
     cluster->reduces_in_switch &= place->attachment.reduces_in_switch != 0;
+    return join_crowds(census, place, rank);
 }
 
-weft_status_t weft_cluster_build(const struct weft_place *places, int nranks, bool in_rank_order,
-                                 struct weft_cluster *cluster) {
+static void note_crowding(const struct crowd *crowd, int rank, struct weft_cluster *cluster) {
+    if (crowd->cpus == 0 || crowd->ranks <= crowd->cpus) return;
+    double ranks_per_cpu = (double)crowd->ranks / crowd->cpus;
+    cluster->ranks[rank].crowded = true;
+    if (ranks_per_cpu > cluster->ranks_per_cpu) cluster->ranks_per_cpu = ranks_per_cpu;
+}
+
+static bool take_census(struct weft_places places, struct weft_cluster *cluster) {
+    size_t nranks = (size_t)cluster->nranks;
+    struct census census = {.node_sizes = calloc(nranks, sizeof *census.node_sizes),
+                            .crowds = calloc(2 * nranks, sizeof *census.crowds),
+                            .crowds_of = calloc(nranks, sizeof *census.crowds_of)};
+    bool done = census.node_sizes && census.crowds && census.crowds_of;
+    for (int rank = 0; rank < cluster->nranks && done; rank++)
+        done = count_rank(&census, places.get(places.context, rank), rank, cluster);
+    for (int rank = 0; rank < cluster->nranks && done; rank++)
+        for (int i = 0; i < 2; i++) note_crowding(&census.crowds[census.crowds_of[rank][i]], rank, cluster);
+    cluster->nnodes = census.nodes.count;
+    weft_index_free(&census.nodes);
+    weft_index_free(&census.islands);
+    weft_index_free(&census.attachments);
+    weft_index_free(&census.crowd_numbers);
+    free(census.node_sizes);
+    free(census.crowds);
+    free(census.crowds_of);
+    return done;
+}
+
+weft_status_t weft_cluster_build_from(struct weft_places places, int nranks, bool in_rank_order,
+                                      struct weft_cluster *cluster) {
     *cluster = (struct weft_cluster){0};
     if (nranks < 1 || nranks > WEFT_MAX_RANKS)
         return weft_fail(WEFT_INVALID_ARGUMENT, "a cluster has 1 to %d ranks, not %d", WEFT_MAX_RANKS,
@@ -114,17 +105,23 @@ weft_status_t weft_cluster_build(const struct weft_place *places, int nranks, bo
                                      .l3_bytes = SIZE_MAX,
                                      .on_gpus = true,
                                      .reduces_in_switch = true,
-                                     .ranks = calloc((size_t)nranks, sizeof *cluster->ranks)};
-    for (int rank = 0; rank < nranks && cluster->ranks; rank++) {
-        cluster->ranks[rank].numa = places[rank].numa;
-        take_the_least(&places[rank], cluster);
-    }
-    if (cluster->ranks && number_nodes(places, cluster) && keep_attachments(places, cluster) &&
-        find_crowding(places, false, cluster) && find_crowding(places, true, cluster) &&
+                                     .ranks = calloc((size_t)nranks, sizeof *cluster->ranks),
+                                     .attachments = calloc((size_t)nranks, sizeof *cluster->attachments)};
+    if (cluster->ranks && cluster->attachments && take_census(places, cluster) &&
         weft_lay_out(places, in_rank_order, cluster))
         return WEFT_OK;
     weft_cluster_free(cluster);
     return weft_fail_memory("the map of the cluster");
+}
+
+static const struct weft_place *get_from_array(void *array, int rank) {
+    return (const struct weft_place *)array + rank;
+}
+
+weft_status_t weft_cluster_build(const struct weft_place *places, int nranks, bool in_rank_order,
+                                 struct weft_cluster *cluster) {
+    return weft_cluster_build_from((struct weft_places){get_from_array, (void *)places}, nranks,
+                                   in_rank_order, cluster);
 }
 
 void weft_cluster_free(struct weft_cluster *cluster) {

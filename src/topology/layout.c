@@ -21,7 +21,7 @@ static int compare_nodes(const void *left, const void *right) {
 }
 
 /* An island stays together, so all of its nodes count as under the switches of its first. */
-static bool describe_nodes(const struct weft_place *places, const struct weft_cluster *cluster,
+static bool describe_nodes(struct weft_places places, const struct weft_cluster *cluster,
                            struct node *nodes) {
     struct weft_index switches = {0};
     int *first_ranks = calloc((size_t)cluster->nranks, sizeof *first_ranks), nislands = 0;
@@ -32,7 +32,7 @@ static bool describe_nodes(const struct weft_place *places, const struct weft_cl
         if (place->local_rank > 0) continue;
         struct node *node = &nodes[place->node];
         *node = (struct node){{[ISLAND_KEY] = place->island, [NODE_KEY] = place->node}};
-        const uint32_t *path = places[first_ranks[place->island]].switches;
+        const uint32_t *path = places.get(places.context, first_ranks[place->island])->switches;
         uint64_t prefix = 0;
         for (int level = 0; level < WEFT_NETWORK_LEVELS && path[level] && done; level++) {
             prefix = weft_hash(prefix, path[level]);
@@ -125,7 +125,7 @@ static bool make_grid(struct weft_layout *layout, int nranks) {
     return layout->grid != NULL;
 }
 
-bool weft_lay_out(const struct weft_place *places, bool in_rank_order, struct weft_cluster *cluster) {
+bool weft_lay_out(struct weft_places places, bool in_rank_order, struct weft_cluster *cluster) {
     struct weft_layout *layout = &cluster->layout;
     size_t nranks = (size_t)cluster->nranks, nnodes = (size_t)cluster->nnodes;
     *layout = (struct weft_layout){.ranks = calloc(nranks, sizeof(int)),

@@ -1,11 +1,20 @@
-/* How a cluster's layout is made. Private to this layer. */
+/* How a cluster and its layout are made. Private to this layer. */
 #ifndef WEFT_TOPOLOGY_LAYOUT_H
 #define WEFT_TOPOLOGY_LAYOUT_H
 
 #include "topology/topology.h"
 
+/* Places that need not all be in memory at once. Each that `get` gives lasts until its next call. */
+struct weft_places {
+    const struct weft_place *(*get)(void *context, int rank);
+    void *context;
+};
+
+weft_status_t weft_cluster_build_from(struct weft_places places, int nranks, bool in_rank_order,
+                                      struct weft_cluster *cluster);
+
 /* Fills in the layout, and each rank's position and domain. Returns false if memory ran out. */
-bool weft_lay_out(const struct weft_place *places, bool in_rank_order, struct weft_cluster *cluster);
+bool weft_lay_out(struct weft_places places, bool in_rank_order, struct weft_cluster *cluster);
 void weft_layout_free(struct weft_layout *layout);
 
 /* A ring through the GPUs of a node. It starts zeroed, and is kept, since the next node is mostly alike. */
