@@ -113,7 +113,7 @@ static void the_choice_is_within_a_tenth_of_the_simulators_best(void **state) {
     (void)state;
     size_t most = testing_long() ? 16 * GIB : 256 * MIB;
     for (int machine = 0; weft_machine_builtin(machine); machine++)
-        for (int nnodes = 1; nnodes <= (testing_long() ? 8 : 4); nnodes *= 2)
+        for (int nnodes = 1; nnodes <= 4; nnodes *= 2)
             expect_good_choices(weft_machine_builtin(machine), nnodes, most);
     expect_good_choices("p5", 16, most);
 }

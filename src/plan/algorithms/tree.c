@@ -74,10 +74,11 @@ static void reduce(struct weft_builder *b) {
 
 /* The way between the root and the deepest leaf, and then what the busiest rank sends meanwhile. */
 static void one_way_cost(struct weft_cost *cost, int n, enum weft_form form, double share) {
-    struct weft_round hop = {WEFT_TO_PARTNER, .form = form, .messages = n == 3 || n > 4 ? 2 : 1,
-                             .share = share, .one_way = true};
+    struct weft_round hop = {WEFT_TO_PARTNER, .form = form, .share = share, .one_way = true};
     hop.by_others = true;
     for (int far = 0; far < 2; far++) {
+        int members = far ? cost->layout->ndomains : n;
+        hop.messages = members == 3 || members > 4 ? 2 : 1;
         hop.distance = far ? n - 1 : 1;
         hop.times = far ? cost->far_hops : cost->near_hops;
         /* A leaf of the root's keeps its link busy while the deeper one's data is on its way. */

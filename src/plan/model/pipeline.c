@@ -2,11 +2,11 @@
 
 /* How far real pipelines fall short of ideal ones. These are fitted to the simulator: `weft-model regret`
  * checks them. */
-static const double room = 0.8 * WEFT_CHANNEL_ROOM; /* a message keeps its room while its receiver is busy */
-static const double tightness = 0.4;   /* copies follow each other into a new phase with breaks */
-static const double shuffling = 0.175; /* their messages come in another order from each peer */
+static const double room = 0.85 * WEFT_CHANNEL_ROOM; /* a message keeps its room while its receiver is busy */
+static const double tightness = 0.7;   /* copies follow each other into a new phase with breaks */
+static const double shuffling = 0.145; /* their messages come in another order from each peer */
 static const double jostling = 1.125;  /* they hold each other up while they drift apart */
-static const double crowding = 1.04;   /* later slices get in the way of the first */
+static const double crowding = 1.06;   /* later slices get in the way of the first */
 
 static double larger(double a, double b) {
     return a > b ? a : b;
@@ -38,23 +38,22 @@ static double path_of(const struct weft_pipeline *pipeline, bool aside) {
 
 /* Slices follow the first at the pace of the busiest link, or as fast as channels have room for them. */
 static double stream_time(const struct weft_pipeline *pipeline, int copies) {
-    double pace = 0, latency = 0, time = path_of(pipeline, true) + path_of(pipeline, false);
-    double loads[WEFT_LINK_KINDS] = {0}, elsewhere[WEFT_LINK_KINDS] = {0};
-    for (const struct weft_phase *phase = pipeline->phases; phase < pipeline->phases + pipeline->nphases;
-         phase++) {
-        latency = larger(latency, phase->latency);
-        if (!phase->aside) continue;
-        pace = larger(pace, phase->slowest / (room * copies));
-        for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
-            loads[kind] += phase->load * phase->busy[kind];
-            if (phase->busy[kind] == 0) elsewhere[kind] += phase->path * phase->time;
-        }
-    }
+    const struct weft_phase *end = pipeline->phases + pipeline->nphases;
+    double pace = 0, first = path_of(pipeline, true) + path_of(pipeline, false);
+    for (const struct weft_phase *phase = pipeline->phases; phase < end; phase++)
+        if (phase->aside) pace = larger(pace, phase->slowest / (room * copies));
     for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
-        pace = larger(pace, loads[kind]);
-        if (loads[kind] > 0) time = larger(time, loads[kind] + latency + elsewhere[kind]);
+        double load = 0, latency = 0, elsewhere = 0;
+        for (const struct weft_phase *phase = pipeline->phases; phase < end; phase++) {
+            if (!phase->aside) continue;
+            load += phase->load * phase->busy[kind];
+            if (phase->busy[kind] > 0) latency = larger(latency, phase->latency);
+            if (phase->busy[kind] == 0) elsewhere += phase->path * phase->time;
+        }
+        pace = larger(pace, load);
+        first = larger(first, load + latency + elsewhere);
     }
-    return pipeline->slices > 1 ? crowding * time + (pipeline->slices - 1) * pace : time;
+    return pipeline->slices > 1 ? crowding * first + (pipeline->slices - 1) * pace : first;
 }
 
 /* Beside the kinds of link: whichever is the busiest in each phase that copies pass in lockstep. */
@@ -104,10 +103,13 @@ static double convoy_time(const struct weft_pipeline *pipeline, int kind, int co
 /* The first wave passes every phase in lockstep, and only later ones overlap the network with the domain's
  * links. */
 static double hierarchy_time(const struct weft_pipeline *pipeline, int copies, double busy) {
-    double lockstep = 0;
-    for (int i = 0; i < pipeline->nphases; i++)
-        lockstep += pipeline->phases[i].load * busiest_in(&pipeline->phases[i]);
-    return busy + jostling * copies * (lockstep - busy / pipeline->slices);
+    double lockstep = 0, latency = 0;
+    for (const struct weft_phase *phase = pipeline->phases; phase < pipeline->phases + pipeline->nphases;
+         phase++) {
+        lockstep += phase->load * busiest_in(phase);
+        latency = larger(latency, phase->latency);
+    }
+    return busy + latency / 2 + jostling * copies * (lockstep - busy / pipeline->slices);
 }
 
 double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
