@@ -111,6 +111,15 @@ static bool spreads(const struct pricing *pricing) {
     return pricing->rails && (pricing->question->collective != WEFT_REDUCE_SCATTER || pricing->passes > 1);
 }
 
+/* Of the rounds that reach less far than a domain is long, a chain of short messages leaves it in only one.
+ */
+static bool stays_near(const struct pricing *pricing, const struct weft_round *round,
+                       const struct weft_toll *toll) {
+    double wire = weft_charge_for(toll->slowest.charge, round->share * (double)pricing->question->bytes);
+    return !pricing->rails && round->pattern == WEFT_TO_SHIFTED && round->messages == 1 &&
+           2 * round->distance < pricing->survey->cluster->layout.largest && wire < toll->slowest.latency / 4;
+}
+
 static struct weft_phase phase_of(const struct pricing *pricing, const struct weft_round *round) {
     const struct weft_cluster *cluster = pricing->survey->cluster;
     const struct weft_toll *toll = toll_of(pricing, round);
@@ -125,9 +134,7 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
         !pricing->rails && (round->times > 1 || phase.abreast || round->pattern == WEFT_ALONG_RAILS);
     if (round->pattern == WEFT_STAR && !pricing->rails)
         phase.time += weft_work_for(toll->busiest_rank, bytes);
-    /* Of the rounds that reach less far than a domain is long, a chain of messages leaves it in only one. */
-    if (!pricing->rails && round->pattern == WEFT_TO_SHIFTED && messages == 1 &&
-        2 * round->distance < cluster->layout.largest) {
+    if (stays_near(pricing, round, toll)) {
         double saved = toll->slowest.latency - toll->mean.latency;
         phase.time -= saved;
         phase.latency -= saved;
