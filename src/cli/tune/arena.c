@@ -100,10 +100,12 @@ static weft_status_t call(const struct weft_arena *arena, const struct weft_cont
     }
 }
 
-/* The slowest rank's time for calls back to back. */
+/* The slowest rank's time for calls back to back. As many go before them, to use up a link's allowance for
+ * bursts. */
 static weft_status_t time_calls(const struct weft_arena *arena, const struct weft_contest *contest,
                                 weft_comm_t comm, int64_t calls, int64_t *time) {
     weft_status_t status = weft_barrier(comm, NULL);
+    for (int64_t i = 0; i < calls && calls > 1 && status == WEFT_OK; i++) status = call(arena, contest, comm);
     int64_t start = weft_now();
     for (int64_t i = 0; i < calls && status == WEFT_OK; i++) status = call(arena, contest, comm);
     *time = weft_now() - start;

@@ -76,7 +76,7 @@ static void cost(struct weft_cost *cost, int n) {
     int passes = (layout->largest + layout->smallest - 1) / layout->smallest;
     ROUND(cost, WEFT_WITHIN_DOMAIN, .messages = layout->largest - 1, .share = (double)layout->ndomains / n);
     ROUND(cost, WEFT_ALONG_RAILS, .messages = (layout->ndomains - 1) * passes,
-          .share = (layout->largest + (passes > 1 ? layout->smallest : layout->largest)) / 2.0 / n);
+          .share = (double)layout->smallest / n);
     cost->handled = 1.0 / layout->largest + 1.0 / layout->ndomains;
     cost->fan_in = layout->ndomains + layout->largest - 2;
 }

@@ -9,11 +9,9 @@
 /* Where ranks share CPUs, each round waits until all of them have had their turn. */
 static const double turn_us = 3;
 
-/* On the host, a grant queues behind its sender's data, which leaves the wire idle at times. */
-static const double grant_delay = 1.12;
-
-/* Nor do a CPU's work and the wire's overlap fully: this much of the lesser shows. */
-static const double unhidden = 0.3;
+/* On the host, a grant queues behind its sender's data, which leaves the wire idle at times: less often
+ * in a ring, where the data has one way to go. */
+static const double grant_delay = 1.14, grant_delay_in_ring = 1.09;
 
 /* A finer grain or another copy costs memory or attention that the model does not see. */
 static const double worthwhile = 0.978;
@@ -127,7 +125,9 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
     struct weft_phase phase = exchange(cluster, toll, messages, bytes);
     phase.path = round->meanwhile ? 0 : round->times;
     phase.load = round->by_others ? 0 : round->times;
-    if (!cluster->on_gpus && bytes > WEFT_UNGRANTED_BYTES) phase.busy[WEFT_LINK_RAIL_OUT] *= grant_delay;
+    if (!cluster->on_gpus && bytes > WEFT_UNGRANTED_BYTES)
+        phase.busy[WEFT_LINK_RAIL_OUT] *=
+            round->pattern == WEFT_TO_NEXT && !pricing->cost.streams ? grant_delay_in_ring : grant_delay;
     phase.aside = pricing->cost.streams;
     phase.abreast = messages > 1 && !round->one_step;
     phase.lockstep =
@@ -256,6 +256,13 @@ static struct range range_of(const struct pricing *pricing, struct weft_choice w
     return range;
 }
 
+/* A CPU's work and the wire's do not overlap fully, and the less so the more alike they are. */
+static double unhidden_time(double cpu, double wire) {
+    const double unhidden = 0.3;
+    double most = larger(cpu, wire), least = cpu + wire - most;
+    return least > 0 ? unhidden * least * (1 + least / most) : 0;
+}
+
 static void try_grain(struct pricing *pricing, struct range range, size_t grain, double slices,
                       struct weft_choice *best) {
     struct weft_pipeline pipeline;
@@ -265,7 +272,7 @@ static void try_grain(struct pricing *pricing, struct range range, size_t grain,
     for (int copies = range.fewest_copies; copies <= range.most_copies; copies *= 2) {
         int used = copies < slices ? copies : (int)slices;
         double time = weft_start_time(pricing->survey->cluster) + weft_pipeline_time(&pipeline, used) +
-                      unhidden * (cpu < wire ? cpu : wire);
+                      unhidden_time(cpu, wire);
         if (best->copies == 0 || time < worthwhile * best->predicted_us) {
             *best =
                 (struct weft_choice){best->algorithm, grain, slices > 1 ? copies : 1, .predicted_us = time};
