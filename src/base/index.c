@@ -18,13 +18,14 @@ static struct weft_index_entry *find(const struct weft_index *index, uint64_t ke
 }
 
 static bool grow(struct weft_index *index) {
-    struct weft_index larger = {index->count, index->capacity ? 2 * index->capacity : 64, NULL};
-    larger.entries = calloc(larger.capacity, sizeof *larger.entries);
-    if (!larger.entries) return false;
-    for (size_t i = 0; i < index->capacity; i++)
-        if (index->entries[i].taken) *find(&larger, index->entries[i].key) = index->entries[i];
-    free(index->entries);
-    *index = larger;
+    size_t old_capacity = index->capacity, capacity = old_capacity ? 2 * old_capacity : 64;
+    struct weft_index_entry *old = index->entries, *entries = calloc(capacity, sizeof *entries);
+    if (!entries) return false;
+    index->entries = entries;
+    index->capacity = capacity;
+    for (size_t i = 0; i < old_capacity; i++)
+        if (old[i].taken) *find(index, old[i].key) = old[i];
+    free(old);
     return true;
 }
 

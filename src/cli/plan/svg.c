@@ -39,7 +39,8 @@ static double y_of(const struct panel *panel, double value) {
 /* Lists the algorithms that are chosen, by the first size at which they are. */
 static int list_winners(const struct weft_forecast *forecast, const struct weft_algorithm **winners) {
     int count = 0;
-    for (int i = 0; i < forecast->nverdicts; i++) {
+    winners[count++] = forecast->verdicts[0].choice.algorithm;
+    for (int i = 1; i < forecast->nverdicts; i++) {
         int place = 0;
         while (place < count && winners[place] != forecast->verdicts[i].choice.algorithm) place++;
         if (place == count) winners[count++] = forecast->verdicts[i].choice.algorithm;
@@ -109,15 +110,15 @@ static void draw_panel(struct panel panel, const struct weft_algorithm **winners
     fputs("</g>\n", panel.out);
 }
 
-static void draw_band(const struct weft_forecast *forecast, FILE *out,
-                      const struct weft_algorithm **winners) {
+static void draw_band(const struct weft_forecast *forecast, FILE *out, const struct weft_algorithm **winners,
+                      int nwinners) {
     double x = LEFT;
     for (int i = 0; i <= forecast->ncrossovers; i++) {
         const struct weft_crossover *crossover = &forecast->crossovers[i];
         const char *name = i == 0 ? winners[0]->name : crossover[-1].to;
         double end = i < forecast->ncrossovers ? x_of(crossover->bytes) : RIGHT;
         int winner = 0;
-        while (winners[winner]->name != name) winner++;
+        while (winner < nwinners - 1 && winners[winner]->name != name) winner++;
         fprintf(out, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"%s\"/>\n", x, BAND_TOP,
                 end - x, BAND_HEIGHT, weft_svg_colour(winner));
         x = end;
@@ -133,10 +134,10 @@ static void draw_key(FILE *out, int row, const char *colour, const char *name, b
 }
 
 void weft_forecast_draw(const struct weft_forecast *forecast, FILE *out) {
-    const struct weft_algorithm *winners[WEFT_SWEEP_SIZES] = {forecast->verdicts->choice.algorithm};
+    const struct weft_algorithm *winners[WEFT_SWEEP_SIZES];
     int nwinners = list_winners(forecast, winners);
     weft_svg_open(out, WIDTH, HEIGHT, weft_forecast_title(forecast).text);
-    draw_band(forecast, out, winners);
+    draw_band(forecast, out, winners, nwinners);
     draw_panel((struct panel){forecast, out, 92, .shows_time = true}, winners, nwinners);
     draw_panel((struct panel){forecast, out, 92 + PANEL_HEIGHT + 36, .shows_time = false}, winners, nwinners);
     for (int i = 0; i < nwinners; i++) draw_key(out, i, weft_svg_colour(i), winners[i]->name, false);

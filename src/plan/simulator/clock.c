@@ -153,6 +153,7 @@ static void take_turn(struct stage *stage, int number, double now) {
     struct link *cpu = stage->cluster->on_gpus ? NULL : &stage->cpus[lane->rank];
     struct act act = {stage, number, weft_walk_step(&lane->walk),
                       .ready_at = cpu ? later(now, cpu->free_at) : now};
+    if (!act.step) return;
     act.blocks = count_blocks(&lane->walk, act.step);
     if (!prepare(&act)) return;
     if (act.ready_at > now) {
