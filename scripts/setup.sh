@@ -22,6 +22,7 @@ declare -A probes=(
     [clang-tidy]="command -v clang-tidy"
     [shellcheck]="command -v shellcheck"
     [git]="command -v git"
+    [python3-venv]="python3 -m ensurepip --version"
 )
 
 # require PACKAGE...: installs those that are missing, and what building needs.
@@ -40,6 +41,13 @@ require() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# require_python PACKAGE...: puts them in an environment under build/, and that first on the path.
+require_python() {
+    [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+    build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+    export VIRTUAL_ENV=$PWD/build/venv PATH=$PWD/build/venv/bin:$PATH
 }
 
 # build PRESET [CMAKE_OPTION...]

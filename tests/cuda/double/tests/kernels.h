@@ -1,0 +1,36 @@
+/* Small kernels for testing the double. To C, each is a function whose address cudaLaunchKernel takes. */
+#ifndef DOUBLE_TESTS_KERNELS_H
+#define DOUBLE_TESTS_KERNELS_H
+
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define KERNEL(name) extern "C" __global__ void name(const __grid_constant__ job job)
+#define HOST extern "C"
+#else
+#define KERNEL(name) void name(void)
+#define HOST
+#endif
+
+struct job {
+    uint32_t *to, *from, *flag;
+    uint32_t value;
+};
+
+enum { RESULTS = 32 };
+
+KERNEL(add);         /* each thread adds `value` to its word of `to` */
+KERNEL(await_flag);  /* until the flag is at least `value` */
+KERNEL(meet);        /* each block counts itself in the flag and waits for `value`, or for from[0] */
+KERNEL(copy_vector); /* 16 bytes */
+KERNEL(produce);     /* fills `to` with `value`, then releases the flag */
+KERNEL(consume);     /* acquires the flag, then copies `from` to `to` */
+KERNEL(vote);        /* on whether a thread's index is below `value`: all, any, how many */
+KERNEL(calculate);   /* RESULTS words for each pair of words in `from` */
+KERNEL(untranslated);
+
+HOST void calculate_on_host(uint32_t a, uint32_t b, uint32_t *results);
+HOST void add_with_chevrons(struct job job, unsigned threads, cudaStream_t stream);
+
+#endif
