@@ -7,7 +7,9 @@ set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize="
 
 include(cmake/Conventions.cmake)
 
-foreach(part src/base src/topology src/control src/plan kernels/cpu src/channel src/executor src/api src/cli
+include(cmake/Cuda.cmake)
+
+foreach(part src/base src/topology src/control src/plan kernels/cpu kernels/cuda src/channel src/executor src/api src/cli
         plugins/ofi plugins/nccl bench)
     add_subdirectory(${part})
 endforeach()

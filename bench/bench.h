@@ -13,6 +13,7 @@
 struct call {
     const struct benchmark *benchmark;
     weft_comm_t comm;
+    void *stream; /* NULL on the host */
     int rank, nranks, root;
     weft_type_t type;
     weft_op_t op;
@@ -46,6 +47,8 @@ struct options {
     int checks, root;
     unsigned types, ops; /* a bit for each */
     int nranks, nnodes;  /* to start; 0 where not given */
+    int gpus;            /* -1 is a GPU for each rank if there is any, and 0 is the host */
+    int replays;         /* of a graph of the timed calls; 0 makes none */
     bool library_memory, json, help;
     const char *json_path;
 };
@@ -76,7 +79,7 @@ struct report {
     int64_t wrong;
 };
 
-weft_status_t report_open(struct report *report, int nranks, int nnodes);
+weft_status_t report_open(struct report *report, int nranks, int nnodes, bool on_gpu);
 
 /* Out of place, and then in place. */
 void report_row(struct report *report, const struct call *call, const char *algorithm,

@@ -1,51 +1,52 @@
 #include "bench.h"
 
 static weft_status_t all_reduce(const struct call *c) {
-    return weft_all_reduce(c->input, c->output, c->count, c->type, c->op, c->comm, NULL);
+    return weft_all_reduce(c->input, c->output, c->count, c->type, c->op, c->comm, c->stream);
 }
 
 static weft_status_t reduce_scatter(const struct call *c) {
-    return weft_reduce_scatter(c->input, c->output, c->count, c->type, c->op, c->comm, NULL);
+    return weft_reduce_scatter(c->input, c->output, c->count, c->type, c->op, c->comm, c->stream);
 }
 
 static weft_status_t all_gather(const struct call *c) {
-    return weft_all_gather(c->input, c->output, c->count, c->type, c->comm, NULL);
+    return weft_all_gather(c->input, c->output, c->count, c->type, c->comm, c->stream);
 }
 
 static weft_status_t broadcast(const struct call *c) {
-    return weft_broadcast(c->input, c->output, c->count, c->type, c->root, c->comm, NULL);
+    return weft_broadcast(c->input, c->output, c->count, c->type, c->root, c->comm, c->stream);
 }
 
 static weft_status_t reduce(const struct call *c) {
-    return weft_reduce(c->input, c->output, c->count, c->type, c->op, c->root, c->comm, NULL);
+    return weft_reduce(c->input, c->output, c->count, c->type, c->op, c->root, c->comm, c->stream);
 }
 
 static weft_status_t gather(const struct call *c) {
-    return weft_gather(c->input, c->output, c->count, c->type, c->root, c->comm, NULL);
+    return weft_gather(c->input, c->output, c->count, c->type, c->root, c->comm, c->stream);
 }
 
 static weft_status_t scatter(const struct call *c) {
-    return weft_scatter(c->input, c->output, c->count, c->type, c->root, c->comm, NULL);
+    return weft_scatter(c->input, c->output, c->count, c->type, c->root, c->comm, c->stream);
 }
 
 static weft_status_t all_to_all(const struct call *c) {
-    return weft_all_to_all(c->input, c->output, c->count, c->type, c->comm, NULL);
+    return weft_all_to_all(c->input, c->output, c->count, c->type, c->comm, c->stream);
 }
 
 static weft_status_t all_to_all_v(const struct call *c) {
-    return weft_all_to_all_v(c->input, c->counts, NULL, c->output, c->counts, NULL, c->type, c->comm, NULL);
+    return weft_all_to_all_v(c->input, c->counts, NULL, c->output, c->counts, NULL, c->type, c->comm,
+                             c->stream);
 }
 
 /* The group's end returns any failure within it. */
 static weft_status_t send_recv(const struct call *c) {
     weft_group_start();
-    weft_send(c->input, c->count, c->type, (c->rank + 1) % c->nranks, c->comm, NULL);
-    weft_recv(c->output, c->count, c->type, (c->rank + c->nranks - 1) % c->nranks, c->comm, NULL);
+    weft_send(c->input, c->count, c->type, (c->rank + 1) % c->nranks, c->comm, c->stream);
+    weft_recv(c->output, c->count, c->type, (c->rank + c->nranks - 1) % c->nranks, c->comm, c->stream);
     return weft_group_end();
 }
 
 static weft_status_t barrier(const struct call *c) {
-    return weft_barrier(c->comm, NULL);
+    return weft_barrier(c->comm, c->stream);
 }
 
 static double whole(double nranks) {

@@ -23,6 +23,7 @@ static const struct option flags[] = {{"minbytes", required_argument, NULL, 'b'}
                                       {"root", required_argument, NULL, 'r'},
                                       {"check", required_argument, NULL, 'c'},
                                       {"ngpus", required_argument, NULL, 'g'},
+                                      {"cudagraph", required_argument, NULL, 'G'},
                                       {"output_file", required_argument, NULL, 'J'},
                                       {"ranks", required_argument, NULL, FLAG_RANKS},
                                       {"nodes", required_argument, NULL, FLAG_NODES},
@@ -50,7 +51,11 @@ void print_usage(void) {
          "  -o, --op OP           sum, prod, max, min, avg, band, bor, bxor or all (sum)\n"
          "  -r, --root RANK       (0)\n"
          "  -c, --check N         checked calls at each size (1)\n"
-         "  --alloc KIND          buffers from malloc, or from the library (malloc)\n"
+         "  -g, --ngpus N         1 puts each rank on a GPU, the default if there is one; more starts that "
+         "many\n"
+         "                        ranks; 0 uses host memory\n"
+         "  -G, --cudagraph N     capture the timed calls in a graph, and replay it N times (0)\n"
+         "  --alloc KIND          host buffers from malloc, or from the library (malloc)\n"
          "  --json                print JSON in place of the table\n"
          "  -J, --output_file F   write JSON to a file as well\n"
          "  --ranks N             start N ranks on this machine (2, unless WEFT_WORLD_SIZE is set)\n"
@@ -85,10 +90,8 @@ static weft_status_t parse_flag(int flag, const char *text, char **argv, struct 
     case 'o': return parse_set("-o", text, op_names, WEFT_OPS, &options->ops);
     case 'r': return weft_parse_int("-r", text, 0, WEFT_MAX_RANKS - 1, &options->root);
     case 'c': return weft_parse_int("-c", text, 0, INT_MAX, &options->checks);
-    case 'g':
-        return weft_fail(
-            WEFT_INVALID_ARGUMENT,
-            "-g needs GPU communicators, which this version lacks; --ranks sets the number of ranks");
+    case 'g': return weft_parse_int("-g", text, 0, WEFT_MOST_LOCAL_RANKS, &options->gpus);
+    case 'G': return weft_parse_int("-G", text, 0, INT_MAX, &options->replays);
     case 'J': options->json_path = text; break;
     case 'h': options->help = true; break;
     case FLAG_JSON: options->json = true; break;
@@ -142,11 +145,12 @@ weft_status_t parse_options(int argc, char **argv, struct options *options) {
                                 .iterations = -1,
                                 .warmups = -1,
                                 .checks = 1,
+                                .gpus = -1,
                                 .types = 1U << WEFT_FLOAT32,
                                 .ops = 1U << WEFT_SUM};
     weft_status_t status = WEFT_OK;
     for (int flag; status == WEFT_OK &&
-                   (flag = getopt_long(argc, argv, ":b:e:i:f:n:w:d:o:r:c:g:J:h", flags, NULL)) != -1;)
+                   (flag = getopt_long(argc, argv, ":b:e:i:f:n:w:d:o:r:c:g:G:J:h", flags, NULL)) != -1;)
         status = parse_flag(flag, optarg, argv, options);
     if (status != WEFT_OK || options->help) return status;
     if (argc - optind != 1)

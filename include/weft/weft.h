@@ -11,7 +11,9 @@
  * Threads   Any thread may make any call. All ranks must issue a communicator's collectives in one order.
  * Blocking  A call returns when this rank's part is done; its peers then need nothing more from it. To run
  *           calls together or in the background, put them in a group.
- * Streams   `stream` is where NCCL's calls take theirs. A host communicator ignores it: pass NULL.
+ * Streams   On a GPU's communicator, `stream` is a cudaStream_t and a call only enqueues its work there.
+ *           It is done when the stream is past it, and a later failure shows in weft_comm_check().
+ *           A host communicator ignores `stream`: pass NULL.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -106,6 +108,21 @@ WEFT_API weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_u
 /* The same, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE in place of the arguments. `weft run` sets them. */
 WEFT_API weft_status_t weft_comm_init_from_env(weft_comm_t *comm);
 
+#define WEFT_ON_HOST (-1)
+#define WEFT_ON_CURRENT_GPU (-2)
+
+/* As those two, for buffers on the GPU with this CUDA ordinal, or where one of the two above says. All ranks
+ * are on GPUs, or none. Several may share one. docs/gpu.md has the rules that differ. */
+WEFT_API weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
+                                              int device);
+WEFT_API weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device);
+
+/* How many GPUs Weft can use: 0 without a driver, in a build without CUDA, or with WEFT_DEVICE=host. */
+WEFT_API weft_status_t weft_device_count(int *count);
+
+/* The CUDA ordinal that is current in this thread. */
+WEFT_API weft_status_t weft_device_current(int *device);
+
 #define WEFT_SPLIT_NO_COLOR (-1)
 
 /* Makes one communicator for each color (0 or more), ranked by key and then by rank in `comm`. Collective
@@ -127,6 +144,12 @@ WEFT_API weft_status_t weft_comm_count(weft_comm_t comm, int *nranks);
 /* How many nodes the ranks are on. Ranks of one node share memory; the others use the network. */
 WEFT_API weft_status_t weft_comm_node_count(weft_comm_t comm, int *nnodes);
 
+/* Its GPU's ordinal, or WEFT_ON_HOST. */
+WEFT_API weft_status_t weft_comm_device(weft_comm_t comm, int *device);
+
+/* What it holds on its GPU and in pinned host memory, from its start to its end. Both are 0 on the host. */
+WEFT_API weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_bytes, size_t *pinned_bytes);
+
 /* WEFT_OK while the communicator works; else the first cause, with its message in weft_last_error(). */
 WEFT_API weft_status_t weft_comm_check(weft_comm_t comm);
 
@@ -139,7 +162,10 @@ WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **n
  * every communicator and holds a file descriptor: allocate few large buffers. 0 bytes give NULL. */
 WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
 
-/* Frees what weft_mem_alloc() returned, once no call uses it. NULL is accepted. */
+/* The same on the host, or else plain memory of the GPU with this ordinal, which is not zeroed. */
+WEFT_API weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device);
+
+/* Frees what one of those returned, once no call uses it. NULL is accepted. */
 WEFT_API weft_status_t weft_mem_free(void *pointer);
 
 /* ---- Pre-multiplied sums ---- */

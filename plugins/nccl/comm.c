@@ -50,10 +50,11 @@ static ncclResult_t init_rank(const char *function, weft_comm_t *comm, int nrank
                               int rank, const struct nccl_config *config) {
     ncclResult_t result = check_creation(function, comm, config);
     if (result == ncclSuccess) result = check_rank(function, nranks, rank);
-    if (result == ncclSuccess) result = nccl_require_host(function);
+    int device = WEFT_ON_HOST;
+    if (result == ncclSuccess) result = nccl_choose_device(function, &device);
     if (result != ncclSuccess) return nccl_group_spoil(result);
     return nccl_group_create(
-        &(struct nccl_creation){.comm = comm, .nranks = nranks, .rank = rank, .id = *id});
+        &(struct nccl_creation){.comm = comm, .nranks = nranks, .rank = rank, .device = device, .id = *id});
 }
 
 ncclResult_t ncclCommInitRank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
@@ -65,24 +66,26 @@ ncclResult_t ncclCommInitRankConfig(weft_comm_t *comm, int nranks, weft_unique_i
     return init_rank(__func__, comm, nranks, &id, rank, config);
 }
 
-static ncclResult_t prepare_all(const char *function, weft_comm_t *comms, int nranks, weft_unique_id_t *id) {
+static ncclResult_t prepare_all(const char *function, weft_comm_t *comms, struct nccl_creation *creation) {
+    int nranks = creation->nranks;
     if (!comms) return refuse_null(function, "the array for the new communicators");
     if (nranks < 1 || nranks > MAX_RANKS_IN_ONE_CALL)
         return nccl_fail(ncclInvalidArgument, "%s: the device count is %d, not 1 to %d", function, nranks,
                          MAX_RANKS_IN_ONE_CALL);
     for (int rank = 0; rank < nranks; rank++) comms[rank] = NULL;
-    ncclResult_t result = nccl_require_host(function);
-    return result == ncclSuccess ? ncclGetUniqueId(id) : result;
+    ncclResult_t result = nccl_choose_device(function, &creation->device);
+    return result == ncclSuccess ? ncclGetUniqueId(&creation->id) : result;
 }
 
 ncclResult_t ncclCommInitAll(weft_comm_t *comms, int nranks, const int *devices) {
-    (void)devices;
     struct nccl_creation creation = {.nranks = nranks};
-    ncclResult_t result = prepare_all(__func__, comms, nranks, &creation.id);
+    ncclResult_t result = prepare_all(__func__, comms, &creation);
     if (result == ncclSuccess) result = ncclGroupStart();
     if (result != ncclSuccess) return nccl_group_spoil(result);
     for (; creation.rank < nranks; creation.rank++) {
         creation.comm = &comms[creation.rank];
+        if (creation.device != WEFT_ON_HOST)
+            creation.device = devices ? devices[creation.rank] : creation.rank;
         nccl_group_create(&creation); /* the group's end returns a failure */
     }
     result = ncclGroupEnd();
@@ -110,7 +113,7 @@ ncclResult_t ncclCommSplit(weft_comm_t comm, int color, int key, weft_comm_t *ch
         &(struct nccl_creation){.comm = child, .parent = comm, .color = color, .key = key});
 }
 
-/* Calls are done when they return, so there is nothing to flush. */
+/* Destroying waits for what is enqueued, so there is nothing to flush. */
 ncclResult_t ncclCommFinalize(weft_comm_t comm) {
     (void)comm;
     return ncclSuccess;
@@ -137,7 +140,8 @@ ncclResult_t ncclCommUserRank(weft_comm_t comm, int *rank) {
 ncclResult_t ncclCommCuDevice(weft_comm_t comm, int *device) {
     if (!comm || !device)
         return refuse_null(__func__, comm ? "the pointer for the device" : "the communicator");
-    *device = 0;
+    weft_comm_device(comm, device);
+    if (*device == WEFT_ON_HOST) *device = 0;
     return ncclSuccess;
 }
 
@@ -150,8 +154,9 @@ ncclResult_t ncclCommGetAsyncError(weft_comm_t comm, ncclResult_t *error) {
 
 ncclResult_t ncclMemAlloc(void **pointer, size_t bytes) {
     if (pointer) *pointer = NULL;
-    ncclResult_t result = nccl_require_host(__func__);
-    return result == ncclSuccess ? nccl_result(weft_mem_alloc(pointer, bytes)) : result;
+    int device = WEFT_ON_HOST;
+    ncclResult_t result = nccl_choose_device(__func__, &device);
+    return result == ncclSuccess ? nccl_result(weft_mem_alloc_on(pointer, bytes, device)) : result;
 }
 
 ncclResult_t ncclMemFree(void *pointer) {

@@ -30,8 +30,9 @@ static int count_devices(int *count) {
     return result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY ? CUDA_SUCCESS : result;
 }
 
-ncclResult_t nccl_require_host(const char *function) {
-    static const char advice[] = "Weft's libnccl.so.2 serves host memory only; if the program's buffers are "
+/* A build without CUDA must not take a GPU's pointers for the host's. */
+static ncclResult_t require_no_gpu(const char *function) {
+    static const char advice[] = "this build of Weft serves host memory only; if the program's buffers are "
                                  "host memory, set WEFT_DEVICE=host";
     if (host_is_requested()) return ncclSuccess;
     int count;
@@ -43,4 +44,12 @@ ncclResult_t nccl_require_host(const char *function) {
     if (count > 0)
         return nccl_fail(ncclInvalidUsage, "%s: an NVIDIA GPU is visible, but %s", function, advice);
     return ncclSuccess;
+}
+
+ncclResult_t nccl_choose_device(const char *function, int *device) {
+    int count = 0;
+    *device = WEFT_ON_HOST;
+    ncclResult_t result = nccl_result(weft_device_count(&count));
+    if (result != ncclSuccess) return result;
+    return count > 0 ? nccl_result(weft_device_current(device)) : require_no_gpu(function);
 }

@@ -3,8 +3,7 @@
 
 #include "abi.h"
 
-/* Succeeds if the program's buffers are host memory: WEFT_DEVICE says so, or CUDA shows it no device.
- * Otherwise they may be device pointers, which a host communicator must not touch. */
-ncclResult_t nccl_require_host(const char *function);
+/* The current GPU, or WEFT_ON_HOST where the process can use none. */
+ncclResult_t nccl_choose_device(const char *function, int *device);
 
 #endif

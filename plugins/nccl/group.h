@@ -10,7 +10,7 @@ struct nccl_creation {
     weft_comm_t *comm;
     weft_comm_t parent;
     int color, key;
-    int nranks, rank;
+    int nranks, rank, device;
     weft_unique_id_t id;
 };
 

@@ -34,6 +34,13 @@ static inline weft_status_t weft_check_span(const char *role, struct weft_span s
     return span.start || span.bytes == 0 ? WEFT_OK : weft_refuse("the %s is NULL", role);
 }
 
+static inline weft_status_t weft_check_memory(weft_comm_t comm, struct weft_span input,
+                                              struct weft_span output) {
+    if (!comm->gpu) return WEFT_OK;
+    weft_status_t status = weft_gpu_check_pointer("input", input.bytes ? input.start : NULL);
+    return status == WEFT_OK ? weft_gpu_check_pointer("output", output.bytes ? output.start : NULL) : status;
+}
+
 static inline weft_status_t weft_check_op(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call) {
     if ((unsigned)op >= WEFT_OPS) return weft_operator_apply(comm, op, call);
     call->shape.op = (uint8_t)op;

@@ -38,18 +38,20 @@ INLINE weft_status_t check(weft_comm_t comm, enum weft_collective collective, we
                             (input_use | output_use) & ALL_BLOCKS ? (size_t)comm->nranks : 1, type, &bytes);
     if (status != WEFT_OK) return status;
     bytes = call->shape.count * weft_type_bytes(type);
-    return weft_check_buffers(span_of(comm, call->input, input_use, bytes, root),
-                              span_of(comm, call->output, output_use, bytes, root),
-                              (input_use ^ output_use) & ALL_BLOCKS ? bytes * (size_t)comm->rank : 0);
+    struct weft_span input = span_of(comm, call->input, input_use, bytes, root),
+                     output = span_of(comm, call->output, output_use, bytes, root);
+    status = weft_check_buffers(input, output,
+                                (input_use ^ output_use) & ALL_BLOCKS ? bytes * (size_t)comm->rank : 0);
+    return status == WEFT_OK ? weft_check_memory(comm, input, output) : status;
 }
 
 /* Inlined, so that each collective keeps only its own checks. */
 INLINE weft_status_t issue(const char *function, enum weft_collective collective, const void *input,
                            void *output, size_t count, weft_type_t type, weft_op_t op, int root,
                            weft_comm_t comm, void *stream) {
-    (void)stream;
     struct weft_operation operation;
     struct weft_collective_call *call = &operation.collective;
+    operation.stream = stream;
     operation.is_collective = true;
     *call = (struct weft_collective_call){
         {collective, (uint8_t)type, .root = root, .count = count}, .input = input, .output = output};

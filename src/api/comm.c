@@ -46,7 +46,9 @@ static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct wef
     if (parent) *comm->settings.topo_file = *comm->settings.nccl_topo_file = '\0';
     weft_status_t status = weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), place);
     if (parent) place->attachment = *parent->cluster.ranks[parent->rank].attachment;
-    return status;
+    return status == WEFT_OK && !parent && comm->device != WEFT_ON_HOST
+               ? weft_gpu_place(comm->device, &comm->settings, place)
+               : status;
 }
 
 static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
@@ -56,6 +58,9 @@ static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
     if (status == WEFT_OK)
         status = weft_cluster_build(all, comm->nranks, comm->settings.deterministic, &comm->cluster);
     free(all);
+    if (status == WEFT_OK && comm->cluster.any_on_gpus != comm->cluster.on_gpus)
+        return weft_fail(WEFT_MISMATCH,
+                         "some ranks are on GPUs and others on host memory: all must be on one or the other");
     return status == WEFT_OK ? weft_planner_survey(comm->recipes.planner, &comm->cluster) : status;
 }
 
@@ -106,6 +111,9 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_uni
     struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
                                         comm->control, &engine->fault, &engine->bell};
     if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
+    if (status == WEFT_OK && comm->device != WEFT_ON_HOST)
+        status =
+            weft_gpu_open(comm->device, &comm->progress, weft_recipes_for_gpu(&comm->recipes), &comm->gpu);
     if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
     if (status == WEFT_OK) log_place(comm, kernels->name);
     return status;
@@ -113,6 +121,7 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_uni
 
 static void tear_down(weft_comm_t comm) {
     struct weft_engine *engine = &comm->progress.engine;
+    weft_gpu_close(comm->gpu);
     weft_progress_stop(&comm->progress);
     weft_control_close(comm->control);
     weft_mesh_close(&engine->mesh);
@@ -127,13 +136,19 @@ static void tear_down(weft_comm_t comm) {
 }
 
 weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
-                               const weft_unique_id_t *id, int nranks, int rank, weft_comm_t *created) {
+                               const weft_unique_id_t *id, int nranks, int rank, int device,
+                               weft_comm_t *created) {
+    if (device < WEFT_ON_CURRENT_GPU)
+        return weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU",
+                           device);
+    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) return WEFT_INVALID_USAGE;
     if (nranks < 1 || nranks > WEFT_MAX_RANKS)
         return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
     if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
     weft_comm_t comm = calloc(1, sizeof *comm);
     if (!comm) return weft_fail_memory("a communicator");
     comm->generation = weft_generation();
+    comm->device = device;
     comm->rank = rank;
     comm->nranks = nranks;
     comm->settings = *settings;
@@ -161,14 +176,23 @@ weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
 }
 
 weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
+    return weft_comm_init_rank_on(comm, nranks, id, rank, WEFT_ON_HOST);
+}
+
+weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
+    return weft_comm_init_from_env_on(comm, WEFT_ON_HOST);
+}
+
+weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
+                                     int device) {
     if (!comm) return weft_refuse_null("the pointer for the communicator");
     *comm = NULL;
     struct weft_settings settings;
     weft_status_t status = weft_settings_read(&settings);
-    return status == WEFT_OK ? weft_comm_create(NULL, &settings, &id, nranks, rank, comm) : status;
+    return status == WEFT_OK ? weft_comm_create(NULL, &settings, &id, nranks, rank, device, comm) : status;
 }
 
-weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
+weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device) {
     if (!comm) return weft_refuse_null("the pointer for the communicator");
     *comm = NULL;
     struct weft_settings settings;
@@ -187,7 +211,7 @@ weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
     weft_unique_id_t id;
     status = weft_id_from_root(&settings, &id);
     return status == WEFT_OK
-               ? weft_comm_create(NULL, &settings, &id, settings.world_size, settings.rank, comm)
+               ? weft_comm_create(NULL, &settings, &id, settings.world_size, settings.rank, device, comm)
                : status;
 }
 
@@ -230,6 +254,20 @@ weft_status_t weft_comm_count(weft_comm_t comm, int *nranks) {
 weft_status_t weft_comm_node_count(weft_comm_t comm, int *nnodes) {
     CHECK_QUESTION(comm, nnodes);
     *nnodes = comm->cluster.nnodes;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_device(weft_comm_t comm, int *device) {
+    CHECK_QUESTION(comm, device);
+    *device = comm->device;
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_bytes, size_t *pinned_bytes) {
+    CHECK_QUESTION(comm, device_bytes && pinned_bytes);
+    struct weft_gpu_usage usage = comm->gpu ? weft_gpu_usage(comm->gpu) : (struct weft_gpu_usage){0};
+    *device_bytes = usage.device_bytes;
+    *pinned_bytes = usage.pinned_bytes;
     return WEFT_OK;
 }
 

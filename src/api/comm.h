@@ -4,11 +4,13 @@
 
 #include "api/recipes.h"
 #include "base/process.h"
-#include "executor/host/progress.h"
+#include "executor/cuda/gpu.h"
 
 struct weft_comm {
     int rank, nranks;
     unsigned generation;
+    int device;                    /* or WEFT_ON_HOST */
+    struct weft_gpu_executor *gpu; /* NULL on the host */
     struct weft_progress progress;
     struct weft_recipes recipes;
     struct weft_control *control;
@@ -30,7 +32,8 @@ static inline weft_status_t weft_comm_check_process(weft_comm_t comm) {
 
 /* `parent` may be NULL. */
 weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
-                               const weft_unique_id_t *id, int nranks, int rank, weft_comm_t *created);
+                               const weft_unique_id_t *id, int nranks, int rank, int device,
+                               weft_comm_t *created);
 
 /* Sets the call's operator and scalar from a created operator. */
 weft_status_t weft_operator_apply(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call);

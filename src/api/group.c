@@ -8,6 +8,10 @@ struct noted {
     struct noted *next;
     weft_comm_t comm; /* NULL once it has been handed over */
     struct weft_operation operation;
+    /* In a GPU communicator's first call: those of its calls that are yet to be enqueued. */
+    struct weft_gpu_executor *gpu;
+    struct weft_queue share;
+    struct noted *next_share;
     size_t arrays[];
 };
 
@@ -53,7 +57,7 @@ static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct we
     size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
     struct noted *noted = malloc(sizeof *noted + 4 * length * sizeof(size_t));
     if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));
-    *noted = (struct noted){NULL, comm, *operation};
+    *noted = (struct noted){.comm = comm, .operation = *operation};
     if (length > 0) keep_arrays(noted, length);
     *(calls->first ? &calls->last->next : &calls->first) = noted;
     calls->last = noted;
@@ -66,6 +70,7 @@ weft_status_t weft_issue(weft_comm_t comm, struct weft_operation *operation) {
     operation->next = NULL;
     operation->request = NULL;
     if (group->depth > 0) return note(&group->calls, comm, operation);
+    if (comm->gpu) return weft_gpu_enqueue(comm->gpu, &(struct weft_queue){operation, operation});
     return weft_progress_run(&comm->progress, &(struct weft_queue){operation, operation}, 1);
 }
 
@@ -91,14 +96,45 @@ static struct weft_queue take_share(struct noted *first, struct weft_request *re
     return queue;
 }
 
+/* The first collective, or else all the sends and receives. */
+static void enqueue_next(struct weft_gpu_executor *gpu, struct weft_queue *share) {
+    struct weft_operation *before = NULL, *next = share->first;
+    while (next && !next->is_collective) before = next, next = next->next;
+    struct weft_queue part = {0};
+    if (next)
+        weft_queue_push(&part, weft_queue_take(share, before));
+    else
+        part = *share, *share = (struct weft_queue){0};
+    weft_status_t status = weft_gpu_enqueue(gpu, &part);
+    while (part.first) weft_request_finish(weft_queue_take(&part, NULL)->request, status, weft_error_text());
+}
+
+/* In turn, since a launch blocks once the driver's queue is full of kernels that wait for another GPU's. */
+static void enqueue_shares(struct noted *shares) {
+    while (shares)
+        for (struct noted **place = &shares, *noted; (noted = *place);) {
+            enqueue_next(noted->gpu, &noted->share);
+            if (noted->share.first)
+                place = &noted->next_share;
+            else
+                *place = noted->next_share;
+        }
+}
+
 static void start(struct weft_request *request, struct calls calls) {
+    struct noted *gpu_shares = NULL, **last = &gpu_shares;
     weft_request_init(request, calls.count);
     for (struct noted *noted = calls.first; noted; noted = noted->next) {
         weft_comm_t comm = noted->comm;
         if (!comm) continue;
-        struct weft_queue share = take_share(noted, request);
-        weft_progress_submit(&comm->progress, &share);
+        noted->share = take_share(noted, request);
+        noted->gpu = comm->gpu;
+        if (comm->gpu)
+            *last = noted, last = &noted->next_share;
+        else
+            weft_progress_submit(&comm->progress, &noted->share);
     }
+    enqueue_shares(gpu_shares);
 }
 
 static weft_status_t run(struct calls calls) {
@@ -106,7 +142,7 @@ static weft_status_t run(struct calls calls) {
     weft_comm_t comm = calls.first->comm;
     const struct noted *other = calls.first;
     while (other && other->comm == comm) other = other->next;
-    if (!other) {
+    if (!other && !comm->gpu) {
         struct weft_queue all = take_share(calls.first, NULL);
         return weft_progress_run(&comm->progress, &all, calls.count);
     }

@@ -1,3 +1,4 @@
+#include "api/comm.h"
 #include "base/status.h"
 
 const char *weft_last_error(void) {
@@ -22,4 +23,16 @@ const char *weft_status_string(weft_status_t status) {
 
 int weft_version(void) {
     return WEFT_VERSION;
+}
+
+weft_status_t weft_device_count(int *count) {
+    if (!count) return weft_refuse_null("the pointer for the count");
+    *count = 0;
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    return status != WEFT_OK || settings.device == WEFT_DEVICE_HOST ? status : weft_gpu_count(count);
+}
+
+weft_status_t weft_device_current(int *device) {
+    return device ? weft_gpu_current(device) : weft_refuse_null("the pointer for the device");
 }

@@ -91,7 +91,7 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
              "rank %d: %s of %zu bytes runs as %s, in slices of %zu elements on %d lanes, by %s; predicted "
              "%.1f us",
              options->rank, weft_collective_name(question.collective), question.bytes, recipe.algorithm,
-             recipe.slice, recipe.program->nlanes, choice.reason, choice.predicted_us);
+             recipe.cut.slice, recipe.program->nlanes, choice.reason, choice.predicted_us);
     return WEFT_OK;
 }
 
@@ -102,4 +102,24 @@ weft_status_t weft_recipes_find(void *context, const struct weft_collective_call
     *recipe = &entry->recipe;
     return entry->signature == call->signature && entry->recipe.program ? WEFT_OK
                                                                         : make_recipe(recipes, call, entry);
+}
+
+/* ---- For the CUDA executor, which keeps its own ---- */
+
+static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shape *shape) {
+    const struct weft_recipes *recipes = context;
+    struct weft_question question = ask(shape, &recipes->engine->mesh.options);
+    const struct weft_algorithm *algorithm = weft_planner_choose(recipes->planner, &question).algorithm;
+    const char *name = weft_algorithm_name(algorithm);
+    return (struct weft_gpu_plan){algorithm, name, question.partial_bytes, strcmp(name, "one_shot") == 0};
+}
+
+static weft_status_t build_for_gpu(void *context, const void *algorithm, int root,
+                                   struct weft_schedule *schedule) {
+    const struct weft_mesh_options *options = &((struct weft_recipes *)context)->engine->mesh.options;
+    return weft_schedule_build(algorithm, options->cluster, options->rank, root, schedule);
+}
+
+struct weft_gpu_planning weft_recipes_for_gpu(struct weft_recipes *recipes) {
+    return (struct weft_gpu_planning){recipes, choose_for_gpu, build_for_gpu, weft_schedule_free};
 }

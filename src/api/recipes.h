@@ -2,7 +2,7 @@
 #ifndef WEFT_API_RECIPES_H
 #define WEFT_API_RECIPES_H
 
-#include "executor/host/engine.h"
+#include "executor/cuda/gpu.h"
 #include "plan/plan.h"
 
 enum { WEFT_CACHED_RECIPES = 128 };
@@ -20,6 +20,7 @@ struct weft_recipes {
 };
 
 weft_find_recipe_fn weft_recipes_find;
+struct weft_gpu_planning weft_recipes_for_gpu(struct weft_recipes *recipes);
 void weft_recipes_clear(struct weft_recipes *recipes);
 
 #endif

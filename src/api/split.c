@@ -32,7 +32,7 @@ static weft_status_t join(weft_comm_t comm, const struct invitation *invitation,
     if (status != WEFT_OK)
         return rank == 0 ? status
                          : weft_fail(status, "the new communicator's rank 0 could not open its rendezvous");
-    status = weft_comm_create(comm, &comm->settings, &invitation->id, nranks, rank, child);
+    status = weft_comm_create(comm, &comm->settings, &invitation->id, nranks, rank, comm->device, child);
     /* The parent knows the cause, where the child saw only that its rendezvous ended. */
     return status == WEFT_OK || weft_comm_check(comm) == WEFT_OK ? status : weft_comm_check(comm);
 }

@@ -33,9 +33,10 @@ static weft_status_t check_shared_counts(weft_comm_t comm, struct weft_collectiv
     if (status != WEFT_OK) return status;
     call->shape.count = total;
     size_t own = blocks->counts[comm->rank];
-    return weft_check_buffers((struct weft_span){call->input, (gathers ? own : total) * width},
-                              (struct weft_span){call->output, (gathers ? total : own) * width},
-                              offsets[comm->rank] * width);
+    struct weft_span input = {call->input, (gathers ? own : total) * width},
+                     output = {call->output, (gathers ? total : own) * width};
+    status = weft_check_buffers(input, output, offsets[comm->rank] * width);
+    return status == WEFT_OK ? weft_check_memory(comm, input, output) : status;
 }
 
 /* ---- All-to-all ---- */
@@ -101,6 +102,9 @@ static weft_status_t check_own_counts(weft_comm_t comm, struct weft_collective_c
     if (status == WEFT_OK) status = weft_check_span("input", (struct weft_span){call->input, input_extent});
     if (status == WEFT_OK)
         status = weft_check_span("output", (struct weft_span){call->output, output_extent});
+    if (status == WEFT_OK)
+        status = weft_check_memory(comm, (struct weft_span){call->input, input_extent},
+                                   (struct weft_span){call->output, output_extent});
     if (status != WEFT_OK) return status;
     size_t given = call->input_blocks.counts[comm->rank], wanted = call->output_blocks.counts[comm->rank];
     if (given != wanted)
@@ -110,9 +114,9 @@ static weft_status_t check_own_counts(weft_comm_t comm, struct weft_collective_c
 
 /* ---- All three ---- */
 
-static weft_status_t issue(const char *function, weft_comm_t comm, weft_type_t type, weft_op_t op,
-                           struct weft_collective_call given) {
-    struct weft_operation operation = {.is_collective = true, .collective = given};
+static weft_status_t issue(const char *function, weft_comm_t comm, void *stream, weft_type_t type,
+                           weft_op_t op, struct weft_collective_call given) {
+    struct weft_operation operation = {.stream = stream, .is_collective = true, .collective = given};
     struct weft_collective_call *call = &operation.collective;
     call->shape.type = (uint8_t)type;
     call->shape.uneven = true;
@@ -134,8 +138,7 @@ static weft_status_t issue(const char *function, weft_comm_t comm, weft_type_t t
 
 weft_status_t weft_reduce_scatter_v(const void *input, void *output, const size_t *counts, weft_type_t type,
                                     weft_op_t op, weft_comm_t comm, void *stream) {
-    (void)stream;
-    return issue(__func__, comm, type, op,
+    return issue(__func__, comm, stream, type, op,
                  (struct weft_collective_call){{.collective = WEFT_REDUCE_SCATTER},
                                                .input = input,
                                                .output = output,
@@ -145,8 +148,7 @@ weft_status_t weft_reduce_scatter_v(const void *input, void *output, const size_
 
 weft_status_t weft_all_gather_v(const void *input, void *output, const size_t *counts, weft_type_t type,
                                 weft_comm_t comm, void *stream) {
-    (void)stream;
-    return issue(__func__, comm, type, WEFT_SUM,
+    return issue(__func__, comm, stream, type, WEFT_SUM,
                  (struct weft_collective_call){{.collective = WEFT_ALL_GATHER},
                                                .input = input,
                                                .output = output,
@@ -157,8 +159,7 @@ weft_status_t weft_all_gather_v(const void *input, void *output, const size_t *c
 weft_status_t weft_all_to_all_v(const void *input, const size_t *input_counts, const size_t *input_offsets,
                                 void *output, const size_t *output_counts, const size_t *output_offsets,
                                 weft_type_t type, weft_comm_t comm, void *stream) {
-    (void)stream;
-    return issue(__func__, comm, type, WEFT_SUM,
+    return issue(__func__, comm, stream, type, WEFT_SUM,
                  (struct weft_collective_call){{.collective = WEFT_ALL_TO_ALL_V},
                                                .input = input,
                                                .output = output,

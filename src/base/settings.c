@@ -40,6 +40,10 @@ static const struct setting table[] = {
      .help = "Make a reduction's bits independent of size, algorithm and placement: on or off"},
     {"WEFT_ACCUMULATE", FIELD(CHOICE, accumulate), CHOICES("auto", "wide"), .fallback = "auto",
      .help = "Width of partial results between ranks: auto, or wide to round only once"},
+    {"WEFT_GPU_BLOCKS", FIELD(INTEGER, gpu_blocks), .fallback = "16", .least = 8, .most = 32,
+     .help = "The most thread blocks that a call takes on a GPU, from 8 to 32"},
+    {"WEFT_GPU_THREADS", FIELD(INTEGER, gpu_threads), .fallback = "512", .least = 32, .most = 512,
+     .help = "Threads in each of those blocks, from 32 to 512"},
     {"WEFT_SINGLE_COPY", FIELD(CHOICE, single_copy), CHOICES("auto", WEFT_WORDS_ON, WEFT_WORDS_OFF),
      .fallback = "auto", .help = "Read a local peer's buffer with process_vm_readv: auto, on or off"},
     {"WEFT_SIMD", FIELD(CHOICE, simd),
@@ -84,7 +88,7 @@ static const char *lookup(const char *name) {
 }
 
 static weft_status_t parse_number(const struct setting *setting, const char *text, void *field) {
-    bool may_be_automatic = setting->fallback != NULL;
+    bool may_be_automatic = setting->fallback && strcmp(setting->fallback, "auto") == 0;
     if (may_be_automatic && weft_text_is(weft_text_trim(text), "auto|0")) return WEFT_OK;
     weft_status_t status =
         setting->kind == INTEGER

@@ -21,7 +21,8 @@ struct weft_settings {
     int lanes;                          /* 0 is automatic */
     size_t slice_bytes;                 /* 0 is automatic; at most WEFT_SLOT_BYTES */
     bool deterministic;
-    int accumulate;  /* enum weft_accumulate */
+    int accumulate; /* enum weft_accumulate */
+    int gpu_blocks, gpu_threads;
     int single_copy; /* enum weft_switch */
     int simd;        /* enum weft_simd */
     int device;      /* enum weft_device */
@@ -56,7 +57,7 @@ struct weft_setting_info {
 /* Describes setting number `index`, from 0, in the current environment. Returns false past the last one. */
 bool weft_setting_describe(size_t index, struct weft_setting_info *info);
 
-enum { WEFT_SHARED_SETTINGS = 5 };
+enum { WEFT_SHARED_SETTINGS = 6 };
 
 /* The settings that every rank must share, as plain data with no padding that can be sent to the others. */
 struct weft_shared_settings {

@@ -91,6 +91,14 @@ weft_status_t weft_memory_publish(size_t bytes, uint64_t *key) {
     return WEFT_OK;
 }
 
+weft_status_t weft_memory_offer(int fd, uint64_t *key) {
+    struct file *file = malloc(sizeof *file);
+    if (!file) return weft_fd_close(fd), weft_fail_memory("shared memory");
+    *file = (struct file){.key = *key = weft_random(), .fd = fd};
+    add(file);
+    return WEFT_OK;
+}
+
 void weft_memory_withdraw(uint64_t key) {
     struct file *file = take(key, NULL);
     if (file) destroy(file);

@@ -9,6 +9,10 @@
 
 /* A sparse file of zeros, which peers can get by its key until it is withdrawn. */
 weft_status_t weft_memory_publish(size_t bytes, uint64_t *key);
+
+/* The same for an adopted descriptor of any kind, which it takes over even on failure. */
+weft_status_t weft_memory_offer(int fd, uint64_t *key);
+
 void weft_memory_withdraw(uint64_t key);
 
 /* A new adopted descriptor, or -1. It has the signature of the control plane's hook. */

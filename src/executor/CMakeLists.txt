@@ -1,4 +1,15 @@
 weft_add_part(executor
-              SOURCES history.c request.c host/correspondent.c host/engine.c host/move.c host/post.c
+              SOURCES cut.c history.c request.c host/correspondent.c host/engine.c host/move.c host/post.c
                       host/program.c host/progress.c host/run.c host/stall.c
               USES weft_channel weft_kernels)
+
+# It leaves the CUDA runtime to whoever links it.
+if(WEFT_HAS_CUDA)
+    weft_add_part(cuda_executor
+                  SOURCES cuda/arena.c cuda/errands.c cuda/executor.c cuda/launch.c cuda/links.c cuda/program.c
+                          cuda/proxy.c cuda/runtime.c cuda/spares.c cuda/watch.c
+                  USES weft_executor weft_cuda_kernels)
+    target_include_directories(weft_cuda_executor SYSTEM PRIVATE ${WEFT_CUDA_INCLUDE})
+else()
+    weft_add_part(cuda_executor SOURCES cuda/absent.c USES weft_executor)
+endif()

@@ -47,6 +47,7 @@ static inline uint64_t weft_shape_signature(const struct weft_shape *shape) {
 struct weft_operation {
     struct weft_operation *next; /* in whichever list holds it now */
     struct weft_request *request;
+    void *stream; /* on a GPU */
     bool is_collective;
     union {
         struct weft_collective_call collective;

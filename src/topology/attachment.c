@@ -36,6 +36,16 @@ void weft_place_attach(struct weft_place *place, const struct weft_machine *mach
     weft_machine_nearest_cpus(machine, own->part, place->cpus);
 }
 
+void weft_place_attach_unseen(struct weft_place *place, int gpu) {
+    enum { PCIE_RATE = 32 };
+    place->attachment = (struct weft_attachment){.gpu = gpu,
+                                                 .nuplinks = 2,
+                                                 .uplinks = {{1 + gpu, PCIE_RATE}, {0, PCIE_RATE}},
+                                                 .uplinks_to_rail = 1,
+                                                 .rail_rate = place->attachment.rail_rate,
+                                                 .rail_latency = WEFT_GUESSED_LATENCY};
+}
+
 float weft_fastest_nic(const struct weft_machine *machine) {
     double rate = 0;
     for (int nic = 0; nic < machine->nnics; nic++)

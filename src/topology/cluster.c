@@ -60,6 +60,7 @@ static bool count_rank(struct census *census, const struct weft_place *place, in
     if (census->node_sizes[node] > cluster->largest_node) cluster->largest_node = census->node_sizes[node];
     if (place->l2_bytes < cluster->l2_bytes) cluster->l2_bytes = place->l2_bytes;
     if (place->l3_bytes < cluster->l3_bytes) cluster->l3_bytes = place->l3_bytes;
+    cluster->any_on_gpus |= place->attachment.gpu >= 0;
     cluster->on_gpus &= place->attachment.gpu >= 0;
     cluster->reduces_in_switch &= place->attachment.reduces_in_switch != 0;
     return join_crowds(census, place, rank);

@@ -60,6 +60,9 @@ weft_status_t weft_place_detect(const struct weft_settings *settings, const char
 /* Makes it the place of a rank on this GPU, and narrows its CPUs to the nearest. */
 void weft_place_attach(struct weft_place *place, const struct weft_machine *machine, int gpu);
 
+/* The same for a GPU that is in no graph, with guesses. Other ranks on it must give the same number. */
+void weft_place_attach_unseen(struct weft_place *place, int gpu);
+
 /* Sets its switches from their names, top first: "spine1/leaf4", or Slurm's "spine1.leaf4.node7". */
 void weft_place_locate(struct weft_place *place, const char *path);
 
@@ -95,6 +98,7 @@ struct weft_cluster {
     double ranks_per_cpu;            /* on the most crowded machine; at least 1 */
     size_t l2_bytes, l3_bytes;       /* the smallest of any rank */
     bool on_gpus, reduces_in_switch; /* true of every rank */
+    bool any_on_gpus;
     struct weft_rank_place *ranks;
     struct weft_layout layout;
     struct weft_attachment *attachments; /* each kind once */

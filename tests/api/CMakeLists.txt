@@ -1,4 +1,4 @@
-add_library(test_oracle STATIC buffer.c call.c message.c numbers.c trial.c)
+add_library(test_oracle STATIC buffer.c call.c matrix.c message.c numbers.c trial.c)
 target_link_libraries(test_oracle PUBLIC test_support m)
 
 foreach(subject arguments collectives communicators failures groups numerics transfers)

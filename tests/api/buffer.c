@@ -1,5 +1,7 @@
 #include "api/buffer.h"
 
+#include "support/memory.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,11 +29,21 @@ struct buffer buffer_open(size_t bytes, struct buffer_source source) {
     memset(buffer.data, FILLER, bytes);
     memset(buffer.data + bytes, GUARD, GUARD_BYTES);
     memset(buffer.expected, FILLER, bytes);
+    buffer.mirror =
+        (unsigned char *)mirror_open(buffer.data - GUARD_BYTES, bytes + 2 * GUARD_BYTES) + GUARD_BYTES;
+    buffer_upload(&buffer);
     return buffer;
+}
+
+void buffer_upload(const struct buffer *buffer) {
+    if (buffer->data)
+        mirror_write(buffer->mirror - GUARD_BYTES, buffer->data - GUARD_BYTES,
+                     buffer->bytes + 2 * GUARD_BYTES);
 }
 
 void buffer_check_guards(const struct buffer *buffer, const char *what) {
     if (!buffer->data) return;
+    mirror_read(buffer->data - GUARD_BYTES, buffer->mirror - GUARD_BYTES, buffer->bytes + 2 * GUARD_BYTES);
     unsigned char guard[GUARD_BYTES];
     memset(guard, GUARD, sizeof guard);
     if (memcmp(buffer->data - GUARD_BYTES, guard, sizeof guard) != 0) FAIL("a write before the %s", what);
@@ -61,6 +73,8 @@ void buffer_close(struct buffer *buffer) {
     if (!buffer->data) return;
     /* Unlike memset(), this is not dropped for coming before free(). */
     explicit_bzero(buffer->data, buffer->bytes);
+    buffer_upload(buffer);
+    mirror_close(buffer->mirror - GUARD_BYTES);
     if (!buffer->source.pool && buffer->source.shared) EXPECT_OK(weft_mem_free(buffer->allocation));
     if (!buffer->source.pool && !buffer->source.shared) free(buffer->allocation);
     free(buffer->expected);

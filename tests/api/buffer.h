@@ -24,12 +24,16 @@ struct buffer {
     size_t bytes;
     struct buffer_source source;
     unsigned char *allocation;
+    unsigned char *mirror; /* of `data`, where the library is to find it */
 };
 
 /* Data and image start as the same filler. */
 struct buffer buffer_open(size_t bytes, struct buffer_source source);
 
-/* These accept a closed buffer. `what` names it in a failure. */
+/* Copies the data to its mirror. It accepts a closed buffer. */
+void buffer_upload(const struct buffer *buffer);
+
+/* These accept a closed buffer, and read the mirror back first. `what` names it in a failure. */
 void buffer_check(const struct buffer *buffer, const char *what);
 void buffer_check_guards(const struct buffer *buffer, const char *what);
 

@@ -1,6 +1,7 @@
 #include "api/message.h"
 
 #include "api/call.h"
+#include "support/memory.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@ struct buffer incoming(size_t room, size_t bytes, uint64_t seed) {
 struct buffer outgoing(size_t bytes, uint64_t seed) {
     struct buffer buffer = incoming(bytes, bytes, seed);
     memcpy(buffer.data, buffer.expected, bytes);
+    buffer_upload(&buffer);
     return buffer;
 }
 
@@ -22,11 +24,11 @@ void message_finish(struct buffer *buffer) {
 }
 
 weft_status_t send_buffer(weft_comm_t comm, const struct buffer *buffer, int peer, int tag) {
-    return weft_send_tagged(buffer->data, buffer->bytes, WEFT_UINT8, peer, tag, comm, NULL);
+    return weft_send_tagged(buffer->mirror, buffer->bytes, WEFT_UINT8, peer, tag, comm, own_stream());
 }
 
 weft_status_t receive_buffer(weft_comm_t comm, struct buffer *buffer, int peer, int tag) {
-    return weft_recv_tagged(buffer->data, buffer->bytes, WEFT_UINT8, peer, tag, NULL, comm, NULL);
+    return weft_recv_tagged(buffer->mirror, buffer->bytes, WEFT_UINT8, peer, tag, NULL, comm, own_stream());
 }
 
 void send_message(weft_comm_t comm, int peer, int tag, size_t bytes, uint64_t seed) {
@@ -53,8 +55,8 @@ void check_shift(weft_comm_t comm, int distance, size_t bytes, uint64_t seed) {
     struct buffer sent = outgoing(bytes, derive(seed, (uint64_t)rank));
     struct buffer received = incoming(bytes, bytes, derive(seed, (uint64_t)from));
     EXPECT_OK(weft_group_start());
-    EXPECT_OK(weft_send(sent.data, bytes, WEFT_UINT8, to, comm, NULL));
-    EXPECT_OK(weft_recv(received.data, bytes, WEFT_UINT8, from, comm, NULL));
+    EXPECT_OK(weft_send(sent.mirror, bytes, WEFT_UINT8, to, comm, own_stream()));
+    EXPECT_OK(weft_recv(received.mirror, bytes, WEFT_UINT8, from, comm, own_stream()));
     EXPECT_OK(weft_group_end());
     message_finish(&sent);
     message_finish(&received);

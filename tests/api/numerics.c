@@ -1,6 +1,7 @@
 /* The promises of docs/numerics.md, on values whose sums round. */
 #include "api/trial.h"
 #include "support/job.h"
+#include "support/memory.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -26,6 +27,13 @@ static uint64_t extreme_value(const struct call *call, int rank, uint64_t seed) 
     return encode(call->type, values[draw_below(&seed, LENGTH(values))]);
 }
 
+/* A few of the least steps above zero, of either sign. */
+static uint64_t subnormal_value(const struct call *call, int rank, uint64_t seed) {
+    (void)rank;
+    return (uint64_t)draw_below(&seed, 2) << (8 * type_bytes(call->type) - 1) |
+           (uint64_t)draw_below(&seed, 2);
+}
+
 static uint64_t huge_value(const struct call *call, int rank, uint64_t seed) {
     (void)rank, (void)seed;
     return encode(call->type, largest_finite(call->type));
@@ -37,7 +45,7 @@ static void deterministic_bits_depend_on_nothing_else(struct rank *self) {
                     i % 2 ? " WEFT_DETERMINISTIC=1 WEFT_SLICE_BYTES=4K" : " WEFT_DETERMINISTIC=1");
         for (int type = WEFT_FLOAT16; type < TYPES; type++)
             for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER; collective++)
-                for (size_t count = 5; count < 30000; count *= 60)
+                for (size_t count = 5; count < (on_gpu() ? 1000 : 30000); count *= 60)
                     check_call(self->comm, (struct call){collective, type, count % 2 ? WEFT_AVG : WEFT_SUM,
                                                          .count = count, .value = rounding_value});
     }
@@ -50,6 +58,9 @@ static void special_values_in_any_order(struct rank *self) {
             for (int op = WEFT_MAX; op <= WEFT_MIN; op++)
                 check_call(self->comm, (struct call){ALL_REDUCE, type, op, .count = 211, .seed = i,
                                                      .value = extreme_value});
+        for (int type = WEFT_FLOAT16; type < TYPES; type++)
+            check_call(self->comm, (struct call){ALL_REDUCE, type, WEFT_SUM, .count = 211, .seed = i,
+                                                 .value = subnormal_value});
     }
 }
 
@@ -57,6 +68,7 @@ static void special_values_in_any_order(struct rank *self) {
 static void reduce(struct rank *self, struct trial *trial, struct call call) {
     trial_prepare(trial, self->comm, call, NULL);
     EXPECT_OK(trial_issue(trial));
+    buffer_check_guards(&trial->output.buffer, "output");
 }
 
 static void averages_do_not_overflow(struct rank *self) {
@@ -92,8 +104,12 @@ static void ranks_and_runs_agree_within_the_bound(struct rank *self) {
             for (size_t at = 0; at < COUNT; at++)
                 magnitudes[at] =
                     fabs(decode(WEFT_BFLOAT16, load_element(WEFT_BFLOAT16, trial.input.data, at)));
+            void *mirror = mirror_open(magnitudes, sizeof magnitudes);
+            mirror_write(mirror, magnitudes, sizeof magnitudes);
             EXPECT_OK(
-                weft_all_reduce(magnitudes, magnitudes, COUNT, WEFT_FLOAT64, WEFT_SUM, self->comm, NULL));
+                weft_all_reduce(mirror, mirror, COUNT, WEFT_FLOAT64, WEFT_SUM, self->comm, own_stream()));
+            mirror_read(magnitudes, mirror, sizeof magnitudes);
+            mirror_close(mirror);
             for (size_t at = 0; at < COUNT; at++) {
                 double wanted = decode(WEFT_BFLOAT16, load_element(WEFT_BFLOAT16, trial.output.expected, at));
                 EXPECT(fabs(decode(WEFT_BFLOAT16, first[at]) - wanted) <=
@@ -122,12 +138,13 @@ static void wide_partials_round_once(struct rank *self) {
 }
 
 int main(int argc, char **argv) {
-    static const struct job jobs[] = {
+    /* A peer orders two blocks of a kernel in place, which ThreadSanitizer sees only within a process. */
+    const struct job jobs[] = {
         JOB(deterministic_bits_depend_on_nothing_else, "aaaa"),
         JOB(deterministic_bits_depend_on_nothing_else, "ababaab"),
         JOB(special_values_in_any_order, "aaaaa"),
         JOB(averages_do_not_overflow, "aaaaa"),
-        JOB(ranks_and_runs_agree_within_the_bound, "aaaaaa"),
+        JOB(ranks_and_runs_agree_within_the_bound, "aaaaaa", .threads = on_gpu()),
         JOB(wide_partials_round_once, "aaaaa"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

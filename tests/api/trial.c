@@ -1,5 +1,7 @@
 #include "api/trial.h"
 
+#include "support/memory.h"
+
 #include <string.h>
 
 static void describe_trial(const struct trial *trial) {
@@ -65,6 +67,7 @@ static void open_side(const struct trial *trial, struct side *side, struct pool 
     side->buffer = buffer_open(side->extent * type_bytes(call->type), source);
     side->data = side->buffer.data;
     side->expected = side->buffer.expected;
+    side->mirror = side->buffer.mirror;
 }
 
 static void open_buffers(struct trial *trial, struct pool *pool) {
@@ -82,6 +85,7 @@ static void open_buffers(struct trial *trial, struct pool *pool) {
     if (!outer->data) return;
     size_t offset = outer->blocks > inner->blocks ? outer->offsets[trial->rank] : 0;
     inner->data = outer->data + offset * type_bytes(trial->call.type);
+    inner->mirror = outer->mirror + offset * type_bytes(trial->call.type);
     inner->expected = outer->expected + offset * type_bytes(trial->call.type);
 }
 
@@ -117,6 +121,9 @@ void trial_prepare(struct trial *trial, weft_comm_t comm, struct call call, stru
     open_buffers(trial, pool);
     write_input(trial);
     write_expected_output(trial);
+    buffer_upload(&trial->input.buffer);
+    buffer_upload(&trial->output.buffer);
+    trial->deferred_scalar = mirror_open(&trial->scalar, sizeof trial->scalar);
 }
 
 static weft_status_t issue_uneven(const struct trial *trial, weft_op_t op) {
@@ -125,34 +132,35 @@ static weft_status_t issue_uneven(const struct trial *trial, weft_op_t op) {
     const struct call *call = &trial->call;
     weft_status_t status;
     if (call->collective == REDUCE_SCATTER_V)
-        status = weft_reduce_scatter_v(in.data, out.data, in.counts, call->type, op, trial->comm, NULL);
+        status = weft_reduce_scatter_v(in.mirror, out.mirror, in.counts, call->type, op, trial->comm,
+                                       own_stream());
     else if (call->collective == ALL_GATHER_V)
-        status = weft_all_gather_v(in.data, out.data, out.counts, call->type, trial->comm, NULL);
+        status = weft_all_gather_v(in.mirror, out.mirror, out.counts, call->type, trial->comm, own_stream());
     else
-        status =
-            weft_all_to_all_v(in.data, in.counts, call->scattered ? in.offsets : NULL, out.data, out.counts,
-                              call->scattered ? out.offsets : NULL, call->type, trial->comm, NULL);
+        status = weft_all_to_all_v(in.mirror, in.counts, call->scattered ? in.offsets : NULL, out.mirror,
+                                   out.counts, call->scattered ? out.offsets : NULL, call->type, trial->comm,
+                                   own_stream());
     explicit_bzero(&in, sizeof in);
     explicit_bzero(&out, sizeof out);
     return status;
 }
 
 static weft_status_t issue(const struct trial *trial, weft_op_t op) {
-    const void *input = trial->input.data;
-    void *output = trial->output.data;
+    const void *input = trial->input.mirror;
+    void *output = trial->output.mirror;
     size_t count = trial->call.count;
     weft_type_t type = trial->call.type;
     int root = trial->call.root;
     weft_comm_t comm = trial->comm;
     switch (trial->call.collective) {
-    case ALL_REDUCE: return weft_all_reduce(input, output, count, type, op, comm, NULL);
-    case REDUCE: return weft_reduce(input, output, count, type, op, root, comm, NULL);
-    case REDUCE_SCATTER: return weft_reduce_scatter(input, output, count, type, op, comm, NULL);
-    case BROADCAST: return weft_broadcast(input, output, count, type, root, comm, NULL);
-    case ALL_GATHER: return weft_all_gather(input, output, count, type, comm, NULL);
-    case GATHER: return weft_gather(input, output, count, type, root, comm, NULL);
-    case SCATTER: return weft_scatter(input, output, count, type, root, comm, NULL);
-    case ALL_TO_ALL: return weft_all_to_all(input, output, count, type, comm, NULL);
+    case ALL_REDUCE: return weft_all_reduce(input, output, count, type, op, comm, own_stream());
+    case REDUCE: return weft_reduce(input, output, count, type, op, root, comm, own_stream());
+    case REDUCE_SCATTER: return weft_reduce_scatter(input, output, count, type, op, comm, own_stream());
+    case BROADCAST: return weft_broadcast(input, output, count, type, root, comm, own_stream());
+    case ALL_GATHER: return weft_all_gather(input, output, count, type, comm, own_stream());
+    case GATHER: return weft_gather(input, output, count, type, root, comm, own_stream());
+    case SCATTER: return weft_scatter(input, output, count, type, root, comm, own_stream());
+    case ALL_TO_ALL: return weft_all_to_all(input, output, count, type, comm, own_stream());
     default: return issue_uneven(trial, op);
     }
 }
@@ -166,10 +174,11 @@ weft_status_t trial_issue(struct trial *trial) {
     uint64_t right = premul_scalar(call, trial->rank), wrong = encode(call->type, 3);
     weft_op_t op;
     trial->scalar = deferred ? wrong : right;
-    EXPECT_OK(weft_op_create_premul_sum(&op, &trial->scalar, call->type,
+    EXPECT_OK(weft_op_create_premul_sum(&op, deferred ? trial->deferred_scalar : &trial->scalar, call->type,
                                         deferred ? WEFT_SCALAR_DEFERRED : WEFT_SCALAR_IMMEDIATE,
                                         trial->comm));
     trial->scalar = deferred ? right : wrong;
+    mirror_write(trial->deferred_scalar, &trial->scalar, sizeof trial->scalar);
     weft_status_t status = issue(trial, op);
     EXPECT_OK(weft_op_destroy(op, trial->comm));
     return status;
@@ -187,12 +196,17 @@ void trial_discard(struct trial *trial) {
     buffer_check_guards(&trial->output.buffer, "output");
     buffer_close(&trial->input.buffer);
     buffer_close(&trial->output.buffer);
+    mirror_close(trial->deferred_scalar);
 }
 
 weft_status_t try_call(weft_comm_t comm, struct call call) {
     struct trial trial;
     trial_prepare(&trial, comm, call, NULL);
     weft_status_t status = trial_issue(&trial);
+    if (status == WEFT_OK && on_gpu()) {
+        wait_for_stream();
+        status = weft_comm_check(comm);
+    }
     if (status == WEFT_OK)
         trial_finish(&trial);
     else

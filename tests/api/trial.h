@@ -8,7 +8,7 @@
 /* The input or the output. Counts and offsets are in elements. */
 struct side {
     struct buffer buffer; /* closed if this side lies within the other, or is passed as NULL */
-    unsigned char *data, *expected;
+    unsigned char *data, *expected, *mirror;
     bool used;
     int blocks;
     size_t counts[MAX_RANKS], offsets[MAX_RANKS], extent;
@@ -19,7 +19,7 @@ struct trial {
     weft_comm_t comm;
     int rank, nranks; /* in comm */
     struct side input, output;
-    uint64_t scalar;
+    uint64_t scalar, *deferred_scalar; /* the latter is the mirror of the former */
 };
 
 /* Buffers come from `pool` if it is not NULL. */

@@ -1,5 +1,5 @@
 string(COMPARE NOTEQUAL "${WEFT_SANITIZE}" "" sanitized)
-add_library(test_support STATIC job.c rank.c)
+add_library(test_support STATIC host.c job.c rank.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test_support PUBLIC weft PkgConfig::cmocka Threads::Threads)
 target_compile_definitions(test_support PUBLIC BUILD_DIRECTORY="${PROJECT_BINARY_DIR}"

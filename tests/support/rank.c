@@ -1,4 +1,5 @@
 #include "support/board.h"
+#include "support/memory.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -112,6 +113,7 @@ static void set_environment(const struct job *job, int rank, const char *setting
     clear_settings();
     /* The timeout is shorter than the harness's limit, because Weft's account of a hang says more. */
     apply_settings("WEFT_SOCKET_IFNAME=lo WEFT_TIMEOUT=60");
+    apply_settings(basic_settings());
     setenv("WEFT_HOSTID", (char[]){job->layout[rank], '\0'}, 1);
     if (job->unruly) {
         setenv("WEFT_TRANSPORT", "unruly", 1);
@@ -131,7 +133,8 @@ void rejoin(struct rank *self, const char *settings) {
     leave(self);
     describe("joining with \"%s\"", settings ? settings : "");
     configure(self, settings);
-    EXPECT_OK(weft_comm_init_rank(&self->comm, self->nranks, share_id(self), self->rank));
+    EXPECT_OK(
+        weft_comm_init_rank_on(&self->comm, self->nranks, share_id(self), self->rank, device_for(self)));
 }
 
 void leave(struct rank *self) {

@@ -51,10 +51,6 @@ void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations) 
     if (!engine->running) end_stall(engine);
 }
 
-static bool moves_nothing(const struct weft_shape *shape) {
-    return shape->count == 0 && shape->collective != WEFT_ALL_TO_ALL_V && shape->collective != WEFT_BARRIER;
-}
-
 static bool advance_collective(struct weft_engine *engine) {
     const struct weft_collective_call *call = &engine->collectives.first->collective;
     bool starts = !engine->running;
@@ -63,7 +59,7 @@ static bool advance_collective(struct weft_engine *engine) {
         uint64_t number = weft_history_record(&engine->history, call);
         const struct weft_recipe *recipe = NULL;
         weft_status_t status =
-            moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
+            weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
 
         if (status != WEFT_OK) {
             weft_mesh_fail(&engine->mesh, status);

@@ -32,9 +32,9 @@ INLINE size_t block_length(const struct act *act, int block) {
     const struct weft_side *side = act->move->writes_output ? &act->run->output : &act->run->input;
     if (!act->plain && side->blocks.counts)
         return weft_block_is_vacant(&act->recipe->program->schedule, block) ? 0 : side->blocks.counts[block];
-    size_t start = (size_t)block * act->recipe->block, total = act->recipe->total;
+    size_t start = (size_t)block * act->recipe->cut.block, total = act->recipe->cut.total;
     if (start >= total) return 0;
-    return total - start < act->recipe->block ? total - start : act->recipe->block;
+    return total - start < act->recipe->cut.block ? total - start : act->recipe->cut.block;
 }
 
 INLINE size_t slice_length(const struct act *act, int index) {
@@ -43,7 +43,7 @@ INLINE size_t slice_length(const struct act *act, int index) {
     size_t length = block_length(
         act, index == 0 ? move->block : weft_block_of(schedule, &move->step->blocks, index, move->turn));
     if (length <= act->first) return 0;
-    return length - act->first < act->recipe->slice ? length - act->first : act->recipe->slice;
+    return length - act->first < act->recipe->cut.slice ? length - act->first : act->recipe->cut.slice;
 }
 
 /* The slice of an end's block, which is not empty. */
@@ -207,7 +207,7 @@ INLINE bool try_act(struct act act) {
     struct weft_cursor *cursor = &run->cursors[act.lane];
     const struct weft_move *move = act.move = cursor->move;
     act.recipe = run->recipe;
-    act.first = cursor->slice * act.recipe->slice;
+    act.first = cursor->slice * act.recipe->cut.slice;
     act.signature = run->signature;
     for (int index = 0; index < count_blocks(&act); index++) act.count += slice_length(&act, index);
     if (act.count == 0 && cursor->slice > 0) return true;

@@ -5,64 +5,25 @@
 
 enum { LINE_BYTES = 64 };
 
-static size_t divide_up(size_t dividend, size_t divisor) {
-    return dividend / divisor + (dividend % divisor != 0);
-}
-
-static size_t longest_block(const size_t *counts, int nranks, size_t at_least) {
-    for (int rank = 0; counts && rank < nranks; rank++)
-        if (counts[rank] > at_least) at_least = counts[rank];
-    return at_least;
-}
-
-static size_t count_slices(size_t block, size_t slice) {
-    return block > slice ? divide_up(block, slice) : 1;
-}
-
-static void cut_blocks(struct weft_recipe *recipe, const struct weft_collective_call *call) {
-    const struct weft_schedule *schedule = &recipe->program->schedule;
-    enum weft_collective collective = call->shape.collective;
-    recipe->block = recipe->total = call->shape.count;
-    if (!schedule->block_per_rank) {
-        size_t line = LINE_BYTES / recipe->widths[WEFT_RAW];
-        recipe->block = divide_up(recipe->total, (size_t)schedule->blocks);
-        if (recipe->block > 4 * line) recipe->block = divide_up(recipe->block, line) * line;
-    } else if (!call->shape.uneven) {
-        recipe->total *= (size_t)schedule->nranks;
-    } else {
-        recipe->block = collective == WEFT_ALL_TO_ALL_V
-                            ? SIZE_MAX
-                            : longest_block(call->input_blocks.counts, schedule->nranks, 0);
-    }
-}
-
 void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
                           size_t message_bytes, const struct weft_kernels *kernels,
                           const struct weft_cluster *cluster) {
-    const struct weft_schedule *schedule = &recipe->program->schedule;
     size_t width = weft_type_bytes(call->shape.type), partial = recipe->reduction.partial_bytes;
     recipe->combine =
         weft_collective_reduces(call->shape.collective) ? kernels->combiner(&recipe->reduction) : NULL;
     recipe->widths[WEFT_RAW] = recipe->widths[WEFT_FINAL] = width;
     recipe->widths[WEFT_PARTIAL] = partial;
-    cut_blocks(recipe, call);
-
-    size_t slice =
-        message_bytes / (size_t)schedule->widest_message / (schedule->sends_partials ? partial : width);
-    if (slice > LINE_BYTES) slice -= slice % LINE_BYTES;
-    if (slice > recipe->block) slice = recipe->block;
-    recipe->slice = slice > 0 ? slice : 1;
-    recipe->nslices = count_slices(recipe->block, recipe->slice);
+    recipe->cut = weft_cut_call(&recipe->program->schedule, call, partial, message_bytes);
     recipe->signature = weft_hash(weft_hash_text(call->signature, recipe->algorithm),
-                                  recipe->slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
-    recipe->scratch_bytes = recipe->slice * partial;
+                                  recipe->cut.slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
+    recipe->scratch_bytes = recipe->cut.slice * partial;
     /* Input and output, of all the ranks that may share the cache. */
-    recipe->streams = recipe->total * width >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
+    recipe->streams = recipe->cut.total * width >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
 }
 
 static bool reserve(struct weft_space *space, size_t bytes) {
     if (bytes <= space->bytes) return true;
-    void *start = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
+    void *start = aligned_alloc(LINE_BYTES, (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES);
     if (!start) return false;
     free(space->start);
     *space = (struct weft_space){start, bytes};
@@ -72,20 +33,14 @@ static bool reserve(struct weft_space *space, size_t bytes) {
 static void lay_out(struct weft_run *run) {
     const struct weft_collective_call *call = run->call;
     enum weft_collective collective = call->shape.collective;
-    size_t block = run->recipe->block;
-    bool one_in = collective == WEFT_ALL_GATHER || collective == WEFT_GATHER;
-    bool one_out = collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
+    size_t block = run->recipe->cut.block;
+    bool one_in = weft_input_is_one_block(collective), one_out = weft_output_is_one_block(collective);
     run->input = (struct weft_side){(char *)call->input, one_in ? 0 : block, call->input_blocks};
     run->output = (struct weft_side){call->output, one_out ? 0 : block, call->output_blocks};
     /* Where one side is a single block, no algorithm's lending depends on it. */
     run->in_place = call->input == call->output;
     run->plain = !call->shape.uneven && !call->shape.premultiplied;
-    run->nslices = run->recipe->nslices;
-    if (collective != WEFT_ALL_TO_ALL_V) return;
-    int nranks = run->recipe->program->schedule.nranks;
-    block = longest_block(call->input_blocks.counts, nranks,
-                          longest_block(call->output_blocks.counts, nranks, 0));
-    run->nslices = count_slices(block, run->recipe->slice);
+    run->nslices = weft_count_own_slices(&run->recipe->cut, call, run->recipe->program->schedule.nranks);
 }
 
 weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
@@ -95,7 +50,7 @@ weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *r
     if (!reserve(&run->scratch, (size_t)program->nlanes * (size_t)program->schedule.scratch_blocks *
                                     recipe->scratch_bytes) ||
         !reserve(&run->pointers, 2 * (size_t)program->widest_move * sizeof(void *)) ||
-        (call->shape.premultiplied && !reserve(&run->scaled, recipe->slice * width)))
+        (call->shape.premultiplied && !reserve(&run->scaled, recipe->cut.slice * width)))
         return weft_fail_memory("a collective's scratch");
     return WEFT_OK;
 }

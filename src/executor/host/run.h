@@ -2,7 +2,7 @@
 #ifndef WEFT_EXECUTOR_HOST_RUN_H
 #define WEFT_EXECUTOR_HOST_RUN_H
 
-#include "executor/call.h"
+#include "executor/cut.h"
 #include "executor/host/program.h"
 #include "kernels/cpu/kernels.h"
 
@@ -14,8 +14,7 @@ struct weft_recipe {
     struct weft_reduction reduction;
     weft_combine_fn *combine; /* NULL if nothing is reduced */
     size_t widths[3];         /* of an element in each form */
-    size_t block, total;      /* elements: of the longest block, and of all of them */
-    size_t slice, nslices;
+    struct weft_cut cut;
     size_t scratch_bytes; /* of one block */
     bool streams;         /* the output is too large to be worth caching */
 };

@@ -1,0 +1,20 @@
+/* A GPU's stream, buffers and graphs, for weft-bench. A build without CUDA has a version that refuses. */
+#ifndef WEFT_BENCH_DEVICE_H
+#define WEFT_BENCH_DEVICE_H
+
+#include "base/status.h"
+
+/* Makes the GPU current, and a stream on it. */
+weft_status_t device_open(int device, void **stream);
+
+/* Either way, and waits for it. */
+weft_status_t device_copy(void *to, const void *from, size_t bytes, void *stream);
+weft_status_t device_wait(void *stream);
+
+/* What is enqueued between these two becomes a graph, which device_replay() launches so often and then frees.
+ */
+weft_status_t device_begin_capture(void *stream);
+weft_status_t device_end_capture(void *stream, void **graph);
+weft_status_t device_replay(void *graph, int times, void *stream);
+
+#endif

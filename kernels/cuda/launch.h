@@ -1,0 +1,153 @@
+/* What the host hands to a kernel. Both C and CUDA read this. */
+#ifndef WEFT_KERNELS_CUDA_LAUNCH_H
+#define WEFT_KERNELS_CUDA_LAUNCH_H
+
+#include "plan/schedule.h"
+
+enum {
+    WEFT_GPU_MOST_BLOCKS = 32,
+    WEFT_GPU_MOST_THREADS = 512,
+    WEFT_GPU_MOST_ENDS = 2048,   /* sources and destinations of one move */
+    WEFT_GPU_MOST_ERRANDS = 512, /* of one block */
+    WEFT_GPU_LABEL_BYTES = 128,  /* before the data in a slot */
+    WEFT_GPU_QUICK_RANKS = 16,
+    WEFT_GPU_QUICK_BYTES = 32 << 10, /* from all ranks together */
+};
+
+struct weft_gpu_label {
+    uint64_t signature, bytes;
+};
+
+/* One end of one direction of a channel. Each counter has one writer, and lies where its reader polls it. */
+struct weft_gpu_port {
+    char *slots;      /* WEFT_CHANNEL_ROOM of them, at the receiver */
+    uint64_t *heard;  /* the other end's count: of messages posted, or released */
+    uint64_t *told;   /* this end's */
+    uint64_t *wanted; /* or NULL: where a proxy learns how many messages this end waits for */
+    uint64_t count;   /* as `told`, but in this GPU's memory, and kept from one launch to the next */
+};
+
+/* In pinned host memory. */
+struct weft_gpu_report {
+    uint64_t aborted;                     /* the host's word to the kernels */
+    uint64_t stranger;                    /* 1 + a rank whose message belongs to another call */
+    uint64_t waits[WEFT_GPU_MOST_BLOCKS]; /* 0, or a block's count of moves above 1 + the rank that keeps it
+                                             waiting */
+};
+
+enum { WEFT_GPU_PEER_BITS = 21 };
+
+/* The same in every launch of a communicator. */
+struct weft_gpu_site {
+    struct weft_gpu_port *ports;
+    struct weft_gpu_report *report;
+    uint64_t *moves_made; /* by block */
+    uint64_t *broken;     /* set by a block that gave up, so that later launches do not pass on its garbage */
+    uint64_t slot_bytes;  /* of data */
+};
+
+struct weft_gpu_arithmetic {
+    uint8_t op;
+    bool wide; /* partial results have the accumulator's type */
+    bool premultiplied;
+    int32_t nranks;
+    double scale, largest; /* of a floating average: each input's factor, and the bound of the result */
+    uint64_t scalar;
+    const void *deferred_scalar; /* on the device; if not NULL, it stands for `scalar` */
+};
+
+/* ---- A schedule. A lane's program is 32-bit words: a mark that is never 0, and then its moves. ---- */
+
+struct weft_gpu_move {
+    uint32_t words; /* with its ends and their lists of blocks, which follow */
+    uint32_t nsources, nends, nblocks;
+    uint8_t result;
+    bool copies, writes_output;
+    uint32_t blocks; /* in words from the move's start: the list of those whose lengths it moves */
+};
+
+struct weft_gpu_end {
+    uint8_t kind, form;
+    int32_t peer;
+    uint32_t where; /* a port, or like the move's `blocks` */
+};
+
+struct weft_gpu_side {
+    char *start;
+    uint64_t stride;                  /* in elements; 0 if it holds a single block */
+    const uint64_t *counts, *offsets; /* or NULL */
+};
+
+struct weft_gpu_lane {
+    uint32_t first_word, words, copy;
+};
+
+struct weft_gpu_run {
+    struct weft_gpu_site site;
+    struct weft_gpu_arithmetic arithmetic;
+    struct weft_gpu_side input, output;
+    uint64_t signature;
+    uint64_t block, total, slice, nslices; /* as in a cut */
+    int32_t vacant;                        /* the number of a block that is always empty */
+    bool signs_lengths;                    /* only the two ends of a message know its block's length */
+    uint8_t widths[3];
+
+    char *scratch; /* twice a slot's bytes for each block */
+    const uint32_t *programs_on_host;
+    uint32_t *programs; /* a block copies its own from the host when it first runs */
+    uint32_t copies;
+    struct weft_gpu_lane lanes[WEFT_GPU_MOST_BLOCKS];
+};
+
+/* ---- A small all-reduce, with flags in its data ---- */
+
+struct weft_gpu_quick {
+    struct weft_gpu_site site;
+    struct weft_gpu_arithmetic arithmetic;
+    const char *input;
+    char *output;
+    uint32_t count, flag; /* the flag stands for the call, and is not 0 */
+    int32_t position;
+    uint64_t *calls_made;
+
+    /* By position. A board has two halves, which calls use in turn, of 8 bytes for each 4 of data. */
+    uint64_t *boards[WEFT_GPU_QUICK_RANKS];
+    int32_t ranks[WEFT_GPU_QUICK_RANKS];
+};
+
+/* ---- Sends and receives ---- */
+
+enum { WEFT_GPU_STRIPES = 4 };
+
+/* One channel's share of a transfer: every WEFT_GPU_STRIPES-th slot's worth, from the `stripe`-th. */
+struct weft_gpu_errand {
+    char *buffer;
+    const char *own_source; /* instead of a port, for a receive from this very rank */
+    uint64_t bytes;
+    uint32_t port;
+    int32_t peer;
+    uint8_t stripe;
+    bool sends;
+    bool follows; /* the errand before it, which has the same port */
+};
+
+struct weft_gpu_round {
+    struct weft_gpu_site site;
+    const struct weft_gpu_errand *errands;
+    uint32_t starts[WEFT_GPU_MOST_BLOCKS + 1]; /* of each block's */
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For cudaLaunchKernel(). Each takes one of the three structs above. */
+const void *weft_gpu_run_kernel(int type); /* WEFT_TYPES for one that only moves data */
+const void *weft_gpu_quick_kernel(int type);
+const void *weft_gpu_round_kernel(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,107 @@
+/* How a block waits for its peers, and tells them of its own work.
+ *
+ * One thread stands for the block at each port. Its acquire comes before a barrier and its release after one,
+ * which extends both to all of the block's threads. */
+#ifndef WEFT_KERNELS_CUDA_PORTS_CUH
+#define WEFT_KERNELS_CUDA_PORTS_CUH
+
+#include "kernels/cuda/launch.h"
+
+#define DEVICE static __device__ __forceinline__
+
+DEVICE uint64_t load_acquire(const uint64_t *word) {
+    uint64_t value;
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+DEVICE void store_release(uint64_t *word, uint64_t value) {
+    asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+DEVICE uint64_t load_relaxed(const uint64_t *word) {
+    uint64_t value;
+    asm volatile("ld.relaxed.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+DEVICE void store_relaxed(uint64_t *word, uint64_t value) {
+    asm volatile("st.relaxed.sys.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+DEVICE bool must_give_up(const weft_gpu_site &site) {
+    if (!load_relaxed(&site.report->aborted)) return false;
+    store_relaxed(site.broken, 1);
+    return true;
+}
+
+/* By all of a block's threads, which get the same answer. */
+DEVICE bool may_start(const weft_gpu_site &site) {
+    return __syncthreads_and(!load_relaxed(site.broken));
+}
+
+/* The one way to wait. Host memory is far, so it is looked at seldom. */
+class Wait {
+    static constexpr unsigned spins_per_look = 128;
+    const weft_gpu_site &site;
+    uint64_t moves_made;
+    unsigned spins = 0;
+
+  public:
+    __device__ Wait(const weft_gpu_site &where, uint64_t moves) : site(where), moves_made(moves) {
+    }
+
+    __device__ ~Wait() {
+        if (spins >= spins_per_look) store_relaxed(&site.report->waits[blockIdx.x], 0);
+    }
+
+    /* Returns false once the communicator is aborted. */
+    __device__ bool pause(int peer) {
+        __nanosleep(20);
+        if (++spins % spins_per_look != 0) return true;
+        store_relaxed(&site.report->waits[blockIdx.x],
+                      moves_made << WEFT_GPU_PEER_BITS | (uint64_t)(peer + 1));
+        spins = spins_per_look;
+        return !must_give_up(site);
+    }
+};
+
+/* The launch must not end before the communicator shows the failure, or its output would be taken for good.
+ */
+DEVICE void report_stranger(const weft_gpu_site &site, int peer) {
+    store_relaxed(&site.report->stranger, (uint64_t)peer + 1);
+    while (!must_give_up(site)) __nanosleep(1000);
+}
+
+DEVICE weft_gpu_label *next_label(const weft_gpu_site &site, const weft_gpu_port &port) {
+    return (weft_gpu_label *)(port.slots +
+                              port.count % WEFT_CHANNEL_ROOM * (WEFT_GPU_LABEL_BYTES + site.slot_bytes));
+}
+
+DEVICE char *next_data(const weft_gpu_site &site, const weft_gpu_port &port) {
+    return (char *)next_label(site, port) + WEFT_GPU_LABEL_BYTES;
+}
+
+/* Acquire: a sender comes after the receiver's reads of the slot, and a receiver after the sender's writes.
+ */
+DEVICE bool is_ready(const weft_gpu_port &port, bool sends) {
+    if (port.wanted) store_relaxed(port.wanted, port.count + 1);
+    return load_acquire(port.heard) + (sends ? WEFT_CHANNEL_ROOM : 0) > port.count;
+}
+
+/* At a port that is ready: a sender writes the label, and a receiver checks it. */
+DEVICE bool open_message(const weft_gpu_site &site, const weft_gpu_port &port, bool sends, int peer,
+                         weft_gpu_label label) {
+    weft_gpu_label *slot = next_label(site, port);
+    if (sends) *slot = label;
+    if (sends || (slot->signature == label.signature && slot->bytes == label.bytes)) return true;
+    report_stranger(site, peer);
+    return false;
+}
+
+/* Release: the block's writes to the slot, or its reads of it, come before the other end's next use. */
+DEVICE void close_message(weft_gpu_port &port) {
+    store_release(port.told, ++port.count);
+}
+
+#endif

@@ -1,0 +1,117 @@
+/* Opening and closing the CUDA executor, and the checks of a call. */
+#include "base/log.h"
+#include "executor/cuda/state.h"
+
+#include <stdlib.h>
+
+/* A kernel's first launch would otherwise load it, and wait for those that are spinning. */
+static weft_status_t load_kernels(const struct weft_gpu_executor *gpu) {
+    struct cudaFuncAttributes attributes;
+    cudaError_t error = cudaFuncGetAttributes(&attributes, weft_gpu_round_kernel());
+    for (int type = 0; type <= WEFT_TYPES && error == cudaSuccess; type++) {
+        error = cudaFuncGetAttributes(&attributes, weft_gpu_run_kernel(type));
+        if (error == cudaSuccess && type < WEFT_TYPES)
+            error = cudaFuncGetAttributes(&attributes, weft_gpu_quick_kernel(type));
+    }
+    int processors = 0;
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, gpu->device);
+    if (error != cudaSuccess) return weft_cuda_status(error, "load Weft's kernels");
+
+    /* Blocks wait for each other, so all must be resident: those of every rank on this GPU. */
+    const struct weft_cluster *cluster = gpu->options->cluster;
+    const struct weft_rank_place *own = &cluster->ranks[gpu->rank];
+    int sharers = 0;
+    for (const struct weft_rank_place *other = cluster->ranks; other < cluster->ranks + cluster->nranks;
+         other++)
+        sharers += other->node == own->node && other->attachment->gpu == own->attachment->gpu;
+    if (sharers * gpu->blocks <= processors) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE,
+                     "%d ranks of %d blocks share a GPU with %d multiprocessors; lower WEFT_GPU_BLOCKS",
+                     sharers, gpu->blocks, processors);
+}
+
+static weft_status_t create_events(struct weft_gpu_executor *gpu) {
+    cudaEvent_t *events[] = {&gpu->done, &gpu->joined, &gpu->captured, &gpu->notes.read[0],
+                             &gpu->notes.read[1]};
+    cudaError_t error = cudaSuccess;
+    for (size_t i = 0; i < WEFT_LENGTH(events) && error == cudaSuccess; i++)
+        error = cudaEventCreateWithFlags(events[i], cudaEventDisableTiming);
+    return weft_cuda_status(error, "create an event");
+}
+
+/* No rank may launch while another is still in a call that waits for kernels. */
+static weft_status_t wait_for_all(const struct weft_gpu_executor *gpu) {
+    char own = 0, *all = calloc((size_t)gpu->nranks, 1);
+    weft_status_t status =
+        all ? weft_control_all_gather(gpu->options->control, &own, all, 1) : weft_fail_memory("a barrier");
+    free(all);
+    return status;
+}
+
+weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_gpu_planning planning,
+                            struct weft_gpu_executor **executor) {
+    const struct weft_mesh_options *options = &host->engine.mesh.options;
+    struct weft_gpu_executor *gpu = *executor = malloc(sizeof *gpu);
+    if (!gpu) return weft_fail_memory("a communicator");
+    int blocks = options->settings->gpu_blocks;
+    *gpu = (struct weft_gpu_executor){device,
+                                      options->rank,
+                                      options->cluster->nranks,
+                                      host,
+                                      options,
+                                      planning,
+                                      blocks,
+                                      blocks + WEFT_GPU_STRIPES,
+                                      .threads = options->settings->gpu_threads,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .nap_lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .nap_ended = PTHREAD_COND_INITIALIZER};
+
+    struct weft_cuda_visit visit;
+    weft_spares_enter();
+    weft_status_t status = weft_cuda_visit(device, &visit);
+    if (status == WEFT_OK) status = load_kernels(gpu);
+    if (status == WEFT_OK) status = create_events(gpu);
+    if (status == WEFT_OK) status = weft_links_open(gpu);
+    weft_cuda_end_visit(&visit);
+    if (status == WEFT_OK) status = weft_proxy_start(gpu);
+    if (status == WEFT_OK) status = wait_for_all(gpu);
+    if (status == WEFT_OK)
+        weft_log(WEFT_LOG_INFO, "rank %d has %zu MiB on GPU %d, and reaches %s", gpu->rank,
+                 (size_t)gpu->arena.card.bytes >> 20, device,
+                 gpu->most_relays ? "some peers through the host" : "all peers directly");
+    return status;
+}
+
+void weft_gpu_close(struct weft_gpu_executor *gpu) {
+    if (!gpu) return;
+    struct weft_cuda_visit visit;
+    weft_cuda_visit(gpu->device, &visit);
+    if (gpu->done) cudaEventSynchronize(gpu->done);
+    weft_proxy_stop(gpu);
+    weft_links_close(gpu);
+    cudaEvent_t events[] = {gpu->done, gpu->joined, gpu->captured, gpu->notes.read[0], gpu->notes.read[1]};
+    for (size_t i = 0; i < WEFT_LENGTH(events); i++)
+        if (events[i]) cudaEventDestroy(events[i]);
+    weft_spares_leave();
+    weft_cuda_end_visit(&visit);
+    for (struct weft_gpu_program *program = gpu->programs, *next; program; program = next) {
+        next = program->next;
+        free(program);
+    }
+    free(gpu);
+}
+
+struct weft_gpu_usage weft_gpu_usage(const struct weft_gpu_executor *gpu) {
+    return (struct weft_gpu_usage){gpu->arena.card.bytes, gpu->pinned->bytes};
+}
+
+/* A kernel that touched it would end the process's use of the GPU. */
+weft_status_t weft_gpu_check_pointer(const char *role, const void *pointer) {
+    struct cudaPointerAttributes attributes = {.type = cudaMemoryTypeDevice};
+    if (pointer && cudaPointerGetAttributes(&attributes, pointer) != cudaSuccess) cudaGetLastError();
+    if (attributes.type != cudaMemoryTypeUnregistered) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT,
+                     "the %s (%p) is plain host memory, but the communicator is on a GPU", role, pointer);
+}

@@ -1,0 +1,215 @@
+/* Enqueuing: a communicator's kernels run one at a time, whatever their streams, since they share its
+ * channels. */
+#include "executor/cuda/state.h"
+#include "kernels/cpu/sets.h"
+
+#include <string.h>
+
+/* ---- Launches ---- */
+
+weft_status_t weft_gpu_note(const struct weft_gpu_stream *stream, size_t bytes, void **note) {
+    struct weft_gpu_executor *gpu = stream->gpu;
+    struct weft_notes *notes = &gpu->notes;
+    if (stream->captures) {
+        char *kept = (char *)weft_gpu_keep_words(gpu, bytes / sizeof(uint32_t) + 2);
+        *note = kept ? kept + (uintptr_t)kept % sizeof(uint64_t) : NULL;
+        return kept ? WEFT_OK : WEFT_OUT_OF_MEMORY;
+    }
+    if (bytes > notes->half_bytes)
+        return weft_fail(WEFT_INVALID_USAGE, "the group has too many sends and receives for a GPU");
+    if (bytes > notes->half_bytes - notes->used) {
+        cudaError_t error = cudaStreamWaitEvent(stream->stream, gpu->done, 0);
+        if (error == cudaSuccess) error = cudaEventRecord(notes->read[notes->half], stream->stream);
+        if (error == cudaSuccess) error = cudaEventSynchronize(notes->read[notes->half ^= 1]);
+        if (error != cudaSuccess) return weft_cuda_status(error, "wait for an old call");
+        notes->used = 0;
+    }
+    *note = notes->start + (size_t)notes->half * notes->half_bytes + notes->used;
+    notes->used += bytes;
+    return WEFT_OK;
+}
+
+/* A graph waits for `done`, and records it, each time that it is replayed. That makes no edge within the
+ * graph, so its branches are chained by an ordinary event too. */
+static cudaError_t follow_last_launch(const struct weft_gpu_stream *stream) {
+    const struct weft_gpu_executor *gpu = stream->gpu;
+    if (!stream->captures) return cudaStreamWaitEvent(stream->stream, gpu->done, 0);
+    return gpu->has_captured && gpu->capture == stream->capture
+               ? cudaStreamWaitEvent(stream->stream, gpu->captured, 0)
+               : cudaStreamWaitEvent(stream->stream, gpu->done, cudaEventWaitExternal);
+}
+
+static cudaError_t mark_launch(const struct weft_gpu_stream *stream) {
+    struct weft_gpu_executor *gpu = stream->gpu;
+    if (!stream->captures) return cudaEventRecord(gpu->done, stream->stream);
+    gpu->has_captured = true;
+    gpu->capture = stream->capture;
+    cudaError_t error = cudaEventRecordWithFlags(gpu->done, stream->stream, cudaEventRecordExternal);
+    return error == cudaSuccess ? cudaEventRecord(gpu->captured, stream->stream) : error;
+}
+
+weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *kernel, int blocks,
+                              void *argument) {
+    cudaError_t error = follow_last_launch(stream);
+    if (error == cudaSuccess)
+        error = cudaLaunchKernel(kernel, (dim3){(unsigned)blocks, 1, 1},
+                                 (dim3){(unsigned)stream->gpu->threads, 1, 1}, &argument, 0, stream->stream);
+    return weft_cuda_status(error == cudaSuccess ? mark_launch(stream) : error, "launch a kernel");
+}
+
+/* ---- Collectives ---- */
+
+static struct weft_gpu_arithmetic arithmetic_of(const struct weft_gpu_recipe *recipe,
+                                                const struct weft_collective_call *call, int nranks) {
+    struct weft_reduction reduction = {call->shape.type, call->shape.op, nranks, recipe->partial_bytes};
+    return (struct weft_gpu_arithmetic){call->shape.op,
+                                        recipe->partial_bytes > weft_type_bytes(reduction.type),
+                                        call->shape.premultiplied,
+                                        nranks,
+                                        weft_average_scale(&reduction),
+                                        weft_largest_finite(reduction.type),
+                                        call->scalar,
+                                        call->deferred_scalar};
+}
+
+static weft_status_t launch_quick(const struct weft_gpu_stream *stream, const struct weft_gpu_recipe *recipe,
+                                  const struct weft_collective_call *call, uint64_t signature) {
+    const struct weft_gpu_executor *gpu = stream->gpu;
+    const struct weft_cluster *cluster = gpu->options->cluster;
+    struct weft_gpu_quick quick = {gpu->site,
+                                   arithmetic_of(recipe, call, gpu->nranks),
+                                   call->input,
+                                   call->output,
+                                   (uint32_t)call->shape.count,
+                                   (uint32_t)signature | 1,
+                                   cluster->ranks[gpu->rank].position,
+                                   .calls_made = gpu->site.moves_made + WEFT_GPU_MOST_BLOCKS};
+    for (int position = 0; position < gpu->nranks; position++) {
+        int rank = quick.ranks[position] = cluster->layout.ranks[position];
+        quick.boards[position] = (uint64_t *)(gpu->peers[cluster->ranks[rank].local_rank] + gpu->map.board);
+    }
+    return weft_gpu_launch(stream, weft_gpu_quick_kernel(call->shape.type), 1, &quick);
+}
+
+static weft_status_t note_extents(const struct weft_gpu_stream *stream,
+                                  const struct weft_collective_call *call, struct weft_gpu_run *run) {
+    const size_t *arrays[] = {call->input_blocks.counts, call->input_blocks.offsets,
+                              call->output_blocks.counts, call->output_blocks.offsets};
+    const uint64_t **copies[] = {&run->input.counts, &run->input.offsets, &run->output.counts,
+                                 &run->output.offsets};
+    size_t bytes = (size_t)stream->gpu->nranks * sizeof(size_t);
+    void *note = NULL;
+    weft_status_t status = weft_gpu_note(stream, WEFT_LENGTH(arrays) * bytes, &note);
+    for (size_t i = 0; i < WEFT_LENGTH(arrays) && status == WEFT_OK; i++)
+        if (arrays[i]) *copies[i] = memcpy((char *)note + i * bytes, arrays[i], bytes);
+    return status;
+}
+
+static weft_status_t launch_run(const struct weft_gpu_stream *stream, const struct weft_gpu_recipe *recipe,
+                                const struct weft_collective_call *call, uint64_t signature) {
+    const struct weft_gpu_executor *gpu = stream->gpu;
+    const struct weft_gpu_program *program = recipe->program;
+    enum weft_collective collective = call->shape.collective;
+    struct weft_cut cut = recipe->cut;
+    uint8_t width = (uint8_t)weft_type_bytes(call->shape.type);
+    struct weft_gpu_run run = {
+        gpu->site,
+        arithmetic_of(recipe, call, gpu->nranks),
+        .input = {(char *)call->input, .stride = weft_input_is_one_block(collective) ? 0 : cut.block},
+        .output = {call->output, .stride = weft_output_is_one_block(collective) ? 0 : cut.block},
+        .signature = weft_hash(signature, cut.slice),
+        .block = cut.block,
+        .total = cut.total,
+        .slice = cut.slice,
+        .nslices = weft_count_own_slices(&cut, call, gpu->nranks),
+        .vacant = gpu->nranks,
+        .signs_lengths = collective == WEFT_ALL_TO_ALL_V,
+        .widths = {[WEFT_RAW] = width, [WEFT_PARTIAL] = (uint8_t)recipe->partial_bytes, [WEFT_FINAL] = width},
+        .scratch = gpu->arena.own.start + gpu->map.scratch,
+        .programs_on_host = gpu->programs_on_host,
+        .programs = (uint32_t *)(gpu->arena.own.start + gpu->map.programs),
+        .copies = (uint32_t)program->copies};
+    memcpy(run.lanes, program->lanes, sizeof run.lanes);
+    weft_status_t status = call->shape.uneven ? note_extents(stream, call, &run) : WEFT_OK;
+    int blocks = run.nslices < run.copies ? (int)run.nslices * program->schedule.nlanes : program->nlanes;
+    return status == WEFT_OK
+               ? weft_gpu_launch(
+                     stream,
+                     weft_gpu_run_kernel(weft_collective_reduces(collective) ? call->shape.type : WEFT_TYPES),
+                     blocks, &run)
+               : status;
+}
+
+static weft_status_t launch_collective(const struct weft_gpu_stream *stream,
+                                       const struct weft_collective_call *call) {
+    struct weft_engine *engine = &stream->gpu->host->engine;
+    uint64_t number = weft_history_record(&engine->history, call);
+    const struct weft_gpu_recipe *recipe = NULL;
+    weft_status_t status =
+        weft_moves_nothing(&call->shape) ? WEFT_OK : weft_gpu_find_recipe(stream->gpu, call, &recipe);
+    if (status != WEFT_OK) return status;
+    atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
+    if (!recipe) return WEFT_OK;
+    uint64_t signature = weft_hash_text(weft_hash(call->signature, number), recipe->algorithm);
+    return recipe->program ? launch_run(stream, recipe, call, signature)
+                           : launch_quick(stream, recipe, call, signature);
+}
+
+/* ---- Groups ---- */
+
+static weft_status_t open_stream(struct weft_gpu_executor *gpu, void *handle,
+                                 struct weft_gpu_stream *stream) {
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    cudaError_t error = cudaStreamGetCaptureInfo(handle, &capture, &id, NULL, NULL, NULL, NULL);
+    *stream = (struct weft_gpu_stream){gpu, handle, capture != cudaStreamCaptureStatusNone, id};
+    return weft_cuda_status(error, "use the stream");
+}
+
+/* Makes the first transfer's stream wait for those of the others, or the reverse. */
+static weft_status_t join_streams(const struct weft_gpu_stream *first, const struct weft_operation *operation,
+                                  bool inward) {
+    cudaEvent_t joined = first->gpu->joined;
+    cudaError_t error = cudaSuccess;
+    for (; operation && error == cudaSuccess; operation = operation->next) {
+        if (operation->is_collective || operation->stream == first->stream) continue;
+        error = cudaEventRecord(joined, inward ? operation->stream : first->stream);
+        if (error == cudaSuccess)
+            error = cudaStreamWaitEvent(inward ? first->stream : operation->stream, joined, 0);
+    }
+    return weft_cuda_status(error, "join a group's streams");
+}
+
+static weft_status_t launch_all(struct weft_gpu_executor *gpu, const struct weft_queue *operations) {
+    const struct weft_operation *transfer = NULL;
+    struct weft_gpu_stream stream;
+    weft_status_t status = WEFT_OK;
+    for (const struct weft_operation *each = operations->first; each && status == WEFT_OK;
+         each = each->next) {
+        if (!each->is_collective && !transfer) transfer = each;
+        if (!each->is_collective) continue;
+        status = open_stream(gpu, each->stream, &stream);
+        if (status == WEFT_OK) status = launch_collective(&stream, &each->collective);
+    }
+    if (status != WEFT_OK || !transfer) return status;
+    status = open_stream(gpu, transfer->stream, &stream);
+    if (status == WEFT_OK) status = join_streams(&stream, transfer, true);
+    if (status == WEFT_OK) status = weft_gpu_run_errands(&stream, operations);
+    return status == WEFT_OK ? join_streams(&stream, transfer, false) : status;
+}
+
+/* A call that fails here leaves its peers waiting, so it breaks the communicator. */
+weft_status_t weft_gpu_enqueue(struct weft_gpu_executor *gpu, const struct weft_queue *operations) {
+    weft_status_t status = weft_fault_report(gpu->options->fault);
+    if (status != WEFT_OK) return status;
+    struct weft_cuda_visit visit;
+    pthread_mutex_lock(&gpu->lock);
+    status = weft_cuda_visit(gpu->device, &visit);
+    if (status == WEFT_OK) status = launch_all(gpu, operations);
+    weft_cuda_end_visit(&visit);
+    pthread_mutex_unlock(&gpu->lock);
+    if (status == WEFT_OK) return WEFT_OK;
+    weft_control_fail(gpu->options->control, status == WEFT_INVALID_USAGE ? WEFT_SYSTEM_ERROR : status,
+                      weft_error_text());
+    return weft_fault_report(gpu->options->fault);
+}

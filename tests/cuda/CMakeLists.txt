@@ -1,0 +1,61 @@
+# The GPU tests are ordinary CUDA programs. Under ctest, the double's directory comes first in their library path.
+find_package(CUDAToolkit 13 QUIET)
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+if(NOT WEFT_HAS_CUDA OR NOT CUDAToolkit_FOUND OR NOT Python3_FOUND)
+    add_test(NAME gpu COMMAND sh -c "echo 'skipped: the GPU tests need CUDA 13 and Python'; exit 77")
+    set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
+    return()
+endif()
+add_subdirectory(double)
+set(double ${PROJECT_BINARY_DIR}/tests/cuda-double)
+
+# The shipped kernels' PTX, translated.
+file(GLOB kernel_sources ${PROJECT_SOURCE_DIR}/kernels/cuda/*)
+foreach(kernel quick round run)
+    add_custom_command(OUTPUT ${kernel}.ptx
+        COMMAND ${WEFT_NVCC_COMMAND} -arch=sm_90 -ptx ${PROJECT_SOURCE_DIR}/kernels/cuda/${kernel}.cu -o ${kernel}.ptx
+        DEPENDS ${kernel_sources} ${PROJECT_SOURCE_DIR}/src/plan/schedule.h
+        COMMAND_EXPAND_LISTS)
+    cuda_double_add_kernels(weft_${kernel}_kernels ${kernel}.ptx)
+endforeach()
+
+# Weft and NCCL's ABI once more, on the shared runtime.
+weft_add_library(weft_on_double weft_cuda_kernels cuda_double)
+weft_add_nccl(weft_nccl_on_double weft_on_double)
+set_target_properties(weft_on_double weft_nccl_on_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${double}
+                                                                    INSTALL_RPATH "$ORIGIN")
+
+set(on_double LD_LIBRARY_PATH=${double} TSAN_OPTIONS=atexit_sleep_ms=0)
+
+# weft_add_gpu_test(NAME SOURCE [LIBRARY...])
+function(weft_add_gpu_test name source)
+    weft_add_test(${name} SOURCES ${source} gpu.c USES test_oracle CUDA::cudart ${ARGN})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${on_double}")
+endfunction()
+
+weft_add_gpu_test(gpu_collectives collectives.c)
+weft_add_gpu_test(gpu_lifetimes lifetimes.c)
+weft_add_gpu_test(gpu_numerics ../api/numerics.c)
+weft_add_gpu_test(gpu_nccl nccl.c weft_nccl)
+
+add_executable(weft-bench-on-double ${PROJECT_SOURCE_DIR}/bench/device.c)
+target_link_libraries(weft-bench-on-double PRIVATE weft_bench weft_on_double cuda_double)
+set_target_properties(weft-bench-on-double PROPERTIES OUTPUT_NAME weft-bench RUNTIME_OUTPUT_DIRECTORY ${double})
+weft_add_script(gpu_bench bench ${PROJECT_BINARY_DIR})
+
+# The shipped kernels, each time with one kind of ordering taken out.
+if(WEFT_SANITIZE MATCHES thread)
+    set(planted_run_barrier --kernel weft_run_int32 --site 6) # between a move's work and its release
+    foreach(fault release acquire barrier scope)
+        foreach(kernel run round)
+            set(name planted_${kernel}_${fault})
+            cuda_double_plant_fault(${name} ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.ptx ${fault} ${${name}})
+            add_dependencies(${name} weft_${kernel}_kernels)
+            add_test(NAME ${name} COMMAND test_gpu_collectives "slots_are_reused*")
+            set_tests_properties(${name} PROPERTIES
+                ENVIRONMENT "LD_LIBRARY_PATH=${double};CUDA_DOUBLE_KERNELS=${name};TSAN_OPTIONS=halt_on_error=1"
+                PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race"
+                TIMEOUT 60)
+        endforeach()
+    endforeach()
+endif()

@@ -1,0 +1,74 @@
+/* Buffers on a GPU. They are cut from one allocation for each thread, since a free would wait for the kernels
+ * of the other ranks on that GPU, which wait for this one. */
+#include "cuda/gpu.h"
+
+#include <stdlib.h>
+
+enum { ALIGNMENT = 256 };
+
+static const size_t heap_bytes = 96 * MIB;
+
+static _Thread_local struct {
+    cudaStream_t stream;
+    char *start;
+    size_t used;
+    int open;
+} heap;
+
+void expect_cuda(const char *file, int line, const char *call, cudaError_t error) {
+    if (error != cudaSuccess) fail_rank(file, line, "%s: %s", call, cudaGetErrorString(error));
+}
+
+bool on_gpu(void) {
+    return true;
+}
+
+int device_for(const struct rank *self) {
+    int count = 0;
+    void *start = NULL;
+    EXPECT_CUDA(cudaGetDeviceCount(&count));
+    EXPECT_CUDA(cudaSetDevice(self->rank % count));
+    if (heap.start) return self->rank % count;
+    EXPECT_CUDA(cudaStreamCreateWithFlags(&heap.stream, cudaStreamNonBlocking));
+    EXPECT_CUDA(cudaMalloc(&start, heap_bytes));
+    heap.start = start;
+    return self->rank % count;
+}
+
+void *own_stream(void) {
+    return heap.stream;
+}
+
+void wait_for_stream(void) {
+    EXPECT_CUDA(cudaStreamSynchronize(heap.stream));
+}
+
+void *mirror_open(void *memory, size_t bytes) {
+    char *mirror = heap.start + heap.used + (uintptr_t)memory % 16;
+    heap.used += (bytes / ALIGNMENT + 2) * ALIGNMENT;
+    heap.open++;
+    EXPECT(heap.used <= heap_bytes);
+    return mirror;
+}
+
+void mirror_close(void *mirror) {
+    (void)mirror;
+    if (--heap.open == 0) heap.used = 0;
+}
+
+void mirror_write(void *mirror, const void *memory, size_t bytes) {
+    EXPECT_CUDA(cudaMemcpyAsync(mirror, memory, bytes, cudaMemcpyHostToDevice, heap.stream));
+    wait_for_stream();
+}
+
+void mirror_read(void *memory, const void *mirror, size_t bytes) {
+    EXPECT_CUDA(cudaMemcpyAsync(memory, mirror, bytes, cudaMemcpyDeviceToHost, heap.stream));
+    wait_for_stream();
+}
+
+/* A double runs each GPU thread by itself, so there are few. Streams that share a hardware queue could
+ * deadlock. */
+const char *basic_settings(void) {
+    if (getenv("TEST_ON_REAL_GPU")) return "WEFT_GPU_BLOCKS=8 CUDA_DEVICE_MAX_CONNECTIONS=32";
+    return "WEFT_GPU_BLOCKS=8 WEFT_GPU_THREADS=32 WEFT_PLUGIN_PATH=" BUILD_DIRECTORY "/lib/weft";
+}

@@ -1,0 +1,69 @@
+/* NCCL's ABI on GPUs, with one thread that drives them all. */
+#include "cuda/gpu.h"
+
+#include "../../plugins/nccl/abi.h"
+
+enum { RANKS = 3, COUNT = 30000 };
+
+struct gpu {
+    int device;
+    cudaStream_t stream;
+    void *sums, *neighbours;
+};
+
+static void open_gpu(struct gpu *gpu, int rank) {
+    static int values[COUNT];
+    for (int i = 0; i < COUNT; i++) values[i] = i * (rank + 1);
+    EXPECT_CUDA(cudaSetDevice(gpu->device));
+    EXPECT_CUDA(cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking));
+    EXPECT(ncclMemAlloc(&gpu->sums, sizeof values) == ncclSuccess);
+    EXPECT_CUDA(cudaMalloc(&gpu->neighbours, sizeof values));
+    EXPECT_CUDA(cudaMemcpy(gpu->sums, values, sizeof values, cudaMemcpyHostToDevice));
+    EXPECT_CUDA(cudaDeviceSynchronize());
+}
+
+static void expect_multiples(const struct gpu *gpu, const void *buffer, int factor) {
+    static int values[COUNT];
+    EXPECT_CUDA(cudaMemcpyAsync(values, buffer, sizeof values, cudaMemcpyDeviceToHost, gpu->stream));
+    EXPECT_CUDA(cudaStreamSynchronize(gpu->stream));
+    for (int i = 0; i < COUNT; i++) EXPECT(values[i] == i * factor);
+}
+
+static void one_thread_drives_several_gpus(struct rank *self) {
+    (void)self;
+    struct gpu gpus[RANKS];
+    weft_comm_t comms[RANKS];
+    int devices[RANKS], count = 0, device = -1;
+    EXPECT_CUDA(cudaGetDeviceCount(&count));
+    for (int rank = 0; rank < RANKS; rank++) {
+        gpus[rank].device = devices[rank] = (RANKS - rank) % count;
+        open_gpu(&gpus[rank], rank);
+    }
+    EXPECT(ncclCommInitAll(comms, RANKS, devices) == ncclSuccess);
+    EXPECT(ncclGroupStart() == ncclSuccess);
+    for (int rank = 0; rank < RANKS; rank++) {
+        EXPECT(ncclSend(gpus[rank].sums, COUNT, WEFT_INT32, (rank + 1) % RANKS, comms[rank],
+                        gpus[rank].stream) == ncclSuccess);
+        EXPECT(ncclRecv(gpus[rank].neighbours, COUNT, WEFT_INT32, (rank + RANKS - 1) % RANKS, comms[rank],
+                        gpus[rank].stream) == ncclSuccess);
+    }
+    EXPECT(ncclGroupEnd() == ncclSuccess);
+    for (int rank = 0; rank < RANKS; rank++)
+        EXPECT(ncclAllReduce(gpus[rank].sums, gpus[rank].sums, COUNT, WEFT_INT32, WEFT_SUM, comms[rank],
+                             gpus[rank].stream) == ncclSuccess);
+    EXPECT_CUDA(cudaGetDevice(&device));
+    EXPECT(device == devices[RANKS - 1]);
+
+    for (int rank = 0; rank < RANKS; rank++) {
+        EXPECT(ncclCommCuDevice(comms[rank], &device) == ncclSuccess && device == devices[rank]);
+        expect_multiples(&gpus[rank], gpus[rank].neighbours, 1 + (rank + RANKS - 1) % RANKS);
+        expect_multiples(&gpus[rank], gpus[rank].sums, 1 + 2 + 3);
+    }
+    for (int rank = 0; rank < RANKS; rank++)
+        EXPECT(ncclCommDestroy(comms[rank]) == ncclSuccess && ncclMemFree(gpus[rank].sums) == ncclSuccess);
+}
+
+int main(int argc, char **argv) {
+    static const struct job jobs[] = {JOB(one_thread_drives_several_gpus, "a", .unjoined = true)};
+    return run_jobs(jobs, LENGTH(jobs), argc, argv);
+}
