@@ -3,10 +3,12 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(Kernels.cmake)
 
 add_library(cuda_double SHARED
-    machine/access.c machine/device.c machine/grid.c machine/numbers.c machine/sanitizer.c machine/space.c
-    runtime/capture.c runtime/copies.c runtime/devices.c runtime/driver.c runtime/entry.c runtime/errors.c
-    runtime/events.c runtime/graphs.c runtime/kernels.c runtime/memory.c runtime/modules.c runtime/queue.c
-    runtime/streams.c runtime/work.c)
+    driver/addresses.c driver/contexts.c driver/entry_points.c driver/handles.c
+    machine/access.c machine/backing.c machine/device.c machine/grid.c machine/numbers.c machine/sanitizer.c
+    machine/space.c
+    runtime/capture.c runtime/copies.c runtime/devices.c runtime/entry.c runtime/errors.c runtime/events.c
+    runtime/graphs.c runtime/kernels.c runtime/memory.c runtime/modules.c runtime/queue.c runtime/streams.c
+    runtime/work.c)
 set_target_properties(cuda_double PROPERTIES
     OUTPUT_NAME cudart SOVERSION 13 C_VISIBILITY_PRESET default
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/cuda-double

@@ -9,11 +9,6 @@ static char *reach_window(struct thread *thread, char *window, u32 window_size, 
     return window + (u32)offset;
 }
 
-static bool may_touch(const struct mapping *mapping, int device, bool writes) {
-    if ((writes ? mapping->writers : mapping->readers) & device_bit(device)) return true;
-    return mapping->kind == MAPPING_ALLOCATED && devices[device].peers & device_bit(mapping->device);
-}
-
 static u32 space_of(u64 address, u32 manner) {
     if ((manner & PTX_SPACE_MASK) != PTX_GENERIC) return manner & PTX_SPACE_MASK;
     if (address >> 32 == PTX_SHARED_WINDOW >> 32) return PTX_SHARED;
@@ -33,7 +28,7 @@ static inline void *reach(struct thread *thread, u64 address, u32 manner, bool w
     const struct mapping *mapping = space_find(address);
     if (!mapping || address - mapping->start + size > mapping->size)
         grid_fault(thread, cudaErrorIllegalAddress, "access outside device and pinned memory", address);
-    if (!may_touch(mapping, grid->launch.device, writes))
+    if (!mapping_admits(mapping, grid->launch.device, writes))
         grid_fault(thread, cudaErrorIllegalAddress, "access that this device was not granted", address);
     grid->stores += writes;
     return mapping->bytes + (address - mapping->start);

@@ -25,6 +25,14 @@ static bool read_switch(const char *name) {
     abort();
 }
 
+static enum fabric read_fabric(void) {
+    const char *text = getenv("CUDA_DOUBLE_FABRIC");
+    if (!text || !*text || strcmp(text, "off") == 0) return FABRIC_OFF;
+    if (strcmp(text, "on") == 0) return FABRIC_ON;
+    if (strcmp(text, "denied") == 0) return FABRIC_DENIED;
+    give_up("CUDA_DOUBLE_FABRIC must be off, on or denied");
+}
+
 void settings_read(void) {
     settings = (struct settings){
         .devices = read_number("CUDA_DOUBLE_DEVICES", 4, 0, MOST_DEVICES),
@@ -32,5 +40,6 @@ void settings_read(void) {
         .peer_access = read_switch("CUDA_DOUBLE_PEER_ACCESS"),
         .vmm = read_switch("CUDA_DOUBLE_VMM"),
         .legacy_ipc = read_switch("CUDA_DOUBLE_LEGACY_IPC"),
+        .fabric = read_fabric(),
     };
 }

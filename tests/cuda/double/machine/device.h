@@ -14,9 +14,12 @@ struct device {
     _Atomic uint64_t peers; /* the devices whose allocations it may touch */
 };
 
+enum fabric { FABRIC_OFF, FABRIC_ON, FABRIC_DENIED };
+
 struct settings {
     int devices, resident_blocks;
     bool peer_access, vmm, legacy_ipc;
+    enum fabric fabric;
 };
 
 extern struct device devices[MOST_DEVICES];

@@ -3,23 +3,11 @@
 #ifndef DOUBLE_MACHINE_SPACE_H
 #define DOUBLE_MACHINE_SPACE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "machine/backing.h"
+#include "machine/device.h"
 
 #define PAGE_BYTES ((size_t)2 << 20)
 #define SPACE_BYTES ((size_t)64 << 30)
-
-/* Device memory: a file, mapped once in a process so that the sanitizer sees one address for each byte. */
-struct backing {
-    struct backing *next;
-    char *bytes;
-    size_t size;
-    ino_t inode;
-    int fd, device, users;
-    bool exportable;
-};
 
 enum mapping_kind { MAPPING_ALLOCATED, MAPPING_PINNED, MAPPING_IPC, MAPPING_VMM };
 
@@ -51,17 +39,16 @@ static inline struct mapping *space_find(uintptr_t address) {
     return mapping && address - mapping->start < mapping->size ? mapping : NULL;
 }
 
+static inline bool mapping_admits(const struct mapping *mapping, int device, bool writes) {
+    if ((writes ? mapping->writers : mapping->readers) & device_bit(device)) return true;
+    return mapping->kind == MAPPING_ALLOCATED && devices[device].peers & device_bit(mapping->device);
+}
+
 void space_open(void);
 /* Returns 0 if there is no room. Freed addresses come back at once, as on a GPU. */
 uintptr_t space_reserve(size_t size, size_t alignment);
 void space_unreserve(uintptr_t start);
 struct mapping *space_map(struct mapping mapping);
 void space_unmap(struct mapping *mapping);
-
-/* These return NULL on failure. The second takes the descriptor over. */
-struct backing *backing_create(size_t size, int device);
-struct backing *backing_adopt(int fd);
-struct backing *backing_find(uintptr_t handle);
-void backing_drop(struct backing *backing);
 
 #endif

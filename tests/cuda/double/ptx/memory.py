@@ -62,6 +62,9 @@ def atomic(step: Step) -> str:
 
 
 def fence(step: Step) -> str:
+    if step.take("proxy"):
+        step.need("alias")
+        return ""
     step.take("sc", "acq_rel")
     return f"ptx_fence(t, PTX_{step.need('gl', *SCOPES).replace('gl', 'gpu').upper()});"
 

@@ -49,6 +49,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
     case cudaDevAttrWarpSize: *value = WARP; break;
     case cudaDevAttrMaxSharedMemoryPerBlock: *value = SHARED_BYTES; break;
     case cudaDevAttrClockRate: *value = 1000000; break;
+    case cudaDevAttrMemSyncDomainCount: *value = 4; break;
     case cudaDevAttrPciBusId: *value = FIRST_BUS + device; break;
     case cudaDevAttrMaxBlocksPerMultiprocessor:
     case cudaDevAttrUnifiedAddressing:

@@ -121,6 +121,23 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     return cudaSuccess;
 }
 
+static cudaError_t check_attribute(const cudaLaunchAttribute *attribute) {
+    if (attribute->id == cudaLaunchAttributeIgnore) return cudaSuccess;
+    if (attribute->id != cudaLaunchAttributeMemSyncDomain) {
+        complain("launch attribute %d is not modelled", (int)attribute->id);
+        return cudaErrorInvalidValue;
+    }
+    return attribute->val.memSyncDomain <= cudaLaunchMemSyncDomainRemote ? cudaSuccess
+                                                                         : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args) {
+    REQUIRE(config && (config->attrs || config->numAttrs == 0), cudaErrorInvalidValue);
+    for (unsigned i = 0; i < config->numAttrs; i++) TRY(check_attribute(&config->attrs[i]));
+    return cudaLaunchKernel(func, config->gridDim, config->blockDim, args, config->dynamicSmemBytes,
+                            config->stream);
+}
+
 unsigned __cudaPushCallConfiguration(dim3 blocks, dim3 threads, size_t shared, cudaStream_t stream) {
     pushed = (struct configuration){blocks, threads, shared, stream};
     return 0;

@@ -2,27 +2,20 @@
 #include "machine/space.h"
 #include "runtime/capture.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-struct ipc_handle {
-    pid_t process;
-    int fd;
-    ino_t inode;
-};
-
 /* Takes over the caller's use of the backing. */
 static cudaError_t map_whole(void **pointer, enum mapping_kind kind, struct backing *backing) {
-    uintptr_t start = space_reserve(backing->size, 0);
+    uintptr_t start = space_reserve(backing->label->size, 0);
     if (!start) {
         backing_drop(backing);
         return cudaErrorMemoryAllocation;
     }
     uint64_t own = device_bit(current_device);
-    space_map(
-        (struct mapping){kind, start, backing->size, backing->bytes, backing, backing->device, 1, own, own});
+    space_map((struct mapping){kind, start, backing->label->size, backing->bytes, backing,
+                               backing->label->device, 1, own, own});
     *pointer = (void *)start;
     return cudaSuccess;
 }
@@ -46,7 +39,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     TRY(capture_check_unsafe_call());
     *devPtr = NULL;
     if (size == 0) return cudaSuccess;
-    struct backing *backing = backing_create(size, current_device);
+    struct backing *backing = backing_create((struct label){.size = size, .device = current_device});
     REQUIRE(backing, cudaErrorMemoryAllocation);
     return report(map_whole(devPtr, MAPPING_ALLOCATED, backing));
 }
@@ -114,7 +107,7 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
                 : mapping ? cudaMemoryTypeHost
                           : cudaMemoryTypeUnregistered,
         .device = mapping ? mapping->device : cudaInvalidDeviceId,
-        .devicePointer = mapping ? (void *)ptr : NULL,
+        .devicePointer = mapping && mapping_admits(mapping, current_device, false) ? (void *)ptr : NULL,
         .hostPointer = on_device ? NULL : (void *)ptr,
     };
     return cudaSuccess;
@@ -125,7 +118,7 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *devPtr) {
     REQUIRE(settings.legacy_ipc, cudaErrorNotSupported);
     const struct mapping *mapping = space_find((uintptr_t)devPtr);
     REQUIRE(mapping && mapping->kind == MAPPING_ALLOCATED, cudaErrorInvalidValue);
-    struct ipc_handle ours = {getpid(), mapping->backing->fd, mapping->backing->inode};
+    struct locator ours = backing_locate(mapping->backing);
     *handle = (cudaIpcMemHandle_t){0};
     memcpy(handle, &ours, sizeof ours);
     return cudaSuccess;
@@ -141,21 +134,18 @@ static struct mapping *find_opened(ino_t inode) {
     return NULL;
 }
 
-static cudaError_t open_exported(void **pointer, const struct ipc_handle *handle) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", handle->process, handle->fd);
-    struct backing *backing = backing_adopt(open(path, O_RDWR | O_CLOEXEC));
+static cudaError_t open_exported(void **pointer, const struct locator *locator) {
+    struct backing *backing = backing_open(locator);
     if (!backing) return cudaErrorInvalidResourceHandle;
-    bool stale = backing->inode != handle->inode;
-    if (!stale && (settings.peer_access || backing->device == current_device))
+    if (settings.peer_access || backing->label->device == current_device)
         return map_whole(pointer, MAPPING_IPC, backing);
     backing_drop(backing);
-    return stale ? cudaErrorInvalidResourceHandle : cudaErrorPeerAccessUnsupported;
+    return cudaErrorPeerAccessUnsupported;
 }
 
 cudaError_t cudaIpcOpenMemHandle(void **devPtr, cudaIpcMemHandle_t handle, unsigned flags) {
     ENTER_RUNTIME();
-    struct ipc_handle theirs;
+    struct locator theirs;
     memcpy(&theirs, &handle, sizeof theirs);
     REQUIRE(settings.legacy_ipc, cudaErrorNotSupported);
     REQUIRE(flags == cudaIpcMemLazyEnablePeerAccess, cudaErrorInvalidValue);

@@ -7,7 +7,7 @@ add_custom_command(OUTPUT ${stubs} COMMAND ${nvcc} -c -Xcompiler -fPIC,-fno-exce
                    DEPENDS ${source} kernels.h VERBATIM)
 cuda_double_add_kernels(double_tests ${ptx})
 
-add_library(double_checks STATIC checks.c ${stubs})
+add_library(double_checks STATIC checks.c virtual.c ${stubs})
 target_link_libraries(double_checks PUBLIC cuda_double PkgConfig::cmocka Threads::Threads m)
 add_dependencies(double_checks double_tests)
 

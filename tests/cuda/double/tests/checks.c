@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LINGER_MICROSECONDS = 50000, PATIENCE_SECONDS = 60 };
+enum { LINGER_MICROSECONDS = 50000, PATIENCE_SECONDS = 60, SKIPPED = 77 };
 
 /* Or ThreadSanitizer would wait a second at each exit, for the streams' threads. */
 __attribute__((visibility("default"))) const char *__tsan_default_options(void);
@@ -87,6 +87,15 @@ int wait_status(pid_t child) {
     return status;
 }
 
+void need(bool present) {
+    if (!present) exit(SKIPPED);
+}
+
+void assert_passed(int status) {
+    if (WIFEXITED(status) && WEXITSTATUS(status) == SKIPPED) skip();
+    assert_int_equal(status, 0);
+}
+
 void run_isolated(void **state) {
-    assert_int_equal(wait_status(spawn((void (*)(void **)) * state, NULL)), 0);
+    assert_passed(wait_status(spawn((void (*)(void **)) * state, NULL)));
 }

@@ -31,6 +31,9 @@ void linger(void);
 /* Runs the function in a new process, which aborts if a check fails. The caller must not have used CUDA. */
 pid_t spawn(void (*function)(void **state), void *state);
 int wait_status(pid_t child);
+/* In such a process: skips the test unless the machine has what it needs. */
+void need(bool present);
+void assert_passed(int status);
 /* A test whose state is a function to run in a process of its own. */
 void run_isolated(void **state);
 #define isolated_test(function) \

@@ -1,7 +1,6 @@
 /* The ways in which the double is as unforgiving as a GPU, and its settings. */
-#include "checks.h"
+#include "virtual.h"
 
-#include <cuda.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -107,6 +106,63 @@ TEST(settings_take_features_away) {
     assert_int_equal(cudaIpcGetMemHandle(&(cudaIpcMemHandle_t){0}, device_words(1)), cudaErrorNotSupported);
 }
 
+static void *seen_by_device(const void *pointer) {
+    struct cudaPointerAttributes attributes;
+    assert_cuda(cudaPointerGetAttributes(&attributes, pointer));
+    return attributes.devicePointer;
+}
+
+TEST(memory_out_of_reach_has_no_device_pointer) {
+    uint32_t *legacy = device_words(1), *mapped = map(create(0, granularity(), 0), 0, granularity());
+    assert_ptr_equal(seen_by_device(mapped), mapped);
+    assert_cuda(cudaSetDevice(1));
+    assert_null(seen_by_device(legacy));
+    assert_cuda(cudaDeviceEnablePeerAccess(0, 0));
+    assert_ptr_equal(seen_by_device(legacy), legacy);
+    assert_null(seen_by_device(mapped));
+}
+
+TEST(only_known_launch_attributes_pass) {
+    uint32_t *word = device_words(1);
+    void *arguments[] = {&(struct job){.to = word, .value = 3}};
+    cudaLaunchAttribute attributes[] = {
+        {.id = cudaLaunchAttributeMemSyncDomain, .val.memSyncDomain = cudaLaunchMemSyncDomainRemote},
+        {.id = cudaLaunchAttributeCooperative}};
+    cudaLaunchConfig_t config = {{1, 1, 1}, {1, 1, 1}, .attrs = attributes, .numAttrs = 1};
+    assert_cuda(cudaLaunchKernelExC(&config, (void *)add, arguments));
+    config.numAttrs = 2;
+    assert_int_equal(cudaLaunchKernelExC(&config, (void *)add, arguments), cudaErrorInvalidValue);
+    assert_int_equal(read_word(word), 3);
+}
+
+TEST(there_is_no_fabric_by_default) {
+    assert_false(attribute_of(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 0));
+    assert_int_equal(try_to_create(&(handle_t){0}, 0, granularity(), FABRIC), CUDA_ERROR_NOT_SUPPORTED);
+}
+
+TEST(a_denied_fabric_looks_present) {
+    setenv("CUDA_DOUBLE_FABRIC", "denied", 1);
+    assert_true(attribute_of(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 0));
+    assert_int_equal(try_to_create(&(handle_t){0}, 0, granularity(), FABRIC | DESCRIPTOR),
+                     CUDA_ERROR_NOT_PERMITTED);
+}
+
+TEST(a_fabric_handle_ends_with_its_last_mapping) {
+    setenv("CUDA_DOUBLE_FABRIC", "on", 1);
+    CUmemFabricHandle bytes;
+    handle_t handle = create(0, granularity(), FABRIC);
+    uint32_t *words = map(handle, 0, granularity());
+    assert_cuda(DRIVER(cuMemExportToShareableHandle)(&bytes, handle, FABRIC, 0));
+    assert_cuda(DRIVER(cuMemRelease)(handle));
+    assert_int_equal(DRIVER(cuMemRelease)(handle), CUDA_ERROR_INVALID_VALUE);
+    assert_cuda(DRIVER(cuMemImportFromShareableHandle)(&handle, &bytes, FABRIC));
+    assert_cuda(DRIVER(cuMemRelease)(handle));
+    assert_cuda(DRIVER(cuMemUnmap)((uintptr_t)words, granularity()));
+    create(0, granularity(), FABRIC); /* takes the descriptor's number */
+    assert_int_equal(DRIVER(cuMemImportFromShareableHandle)(&handle, &bytes, FABRIC),
+                     CUDA_ERROR_INVALID_VALUE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_host_cannot_touch_device_memory),
@@ -118,6 +174,11 @@ int main(void) {
         isolated_test(first_launches_and_frees_wait_for_running_kernels),
         isolated_test(a_kernel_without_translation_is_an_error),
         isolated_test(settings_take_features_away),
+        isolated_test(memory_out_of_reach_has_no_device_pointer),
+        isolated_test(only_known_launch_attributes_pass),
+        isolated_test(there_is_no_fabric_by_default),
+        isolated_test(a_denied_fabric_looks_present),
+        isolated_test(a_fabric_handle_ends_with_its_last_mapping),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

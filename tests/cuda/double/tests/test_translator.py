@@ -86,6 +86,7 @@ def test_instruction(body: str, expected: int, numbers: Path, tmp_path: Path) ->
         ("ld.acquire.cluster.u32 %r0, [%r1];", "unknown form"),
         ("mov.u32 %r0, %smid;", "unknown operand %smid"),
         ("add.s32 %r0, %r1;", "wrong number of operands"),
+        ("fence.proxy.alias; fence.proxy.async;", "fence.proxy.async: unknown form"),
         ("bar.sync 1, 32;", "only barrier 0"),
         (".local .align 4 .b8 depot[8];", "unknown declaration"),
     ],
