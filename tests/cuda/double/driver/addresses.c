@@ -1,5 +1,6 @@
 /* Virtual addresses: reserving them, mapping handles there, and granting access. */
 #include "driver/driver.h"
+#include "machine/multicast.h"
 
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
                              unsigned long long flags) {
@@ -34,9 +35,10 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     struct backing *backing = backing_find(handle);
     EXPECT(backing && !flags && is_vacant(ptr, size), CUDA_ERROR_INVALID_VALUE);
     EXPECT(offset == 0 && size == backing->label->size, CUDA_ERROR_NOT_SUPPORTED);
+    if (backing->multicast) multicast_demand_team(backing->multicast, "cuMemMap");
     backing->users++;
-    space_map(
-        (struct mapping){MAPPING_VMM, ptr, size, backing->bytes, backing, backing->label->device, 1, 0, 0});
+    space_map((struct mapping){MAPPING_VMM, ptr, size, backing->bytes, backing, backing->label->device,
+                               .multicast = backing->multicast});
     return CUDA_SUCCESS;
 }
 
@@ -62,6 +64,7 @@ static CUresult grant(struct mapping *mapping, const CUmemAccessDesc *access) {
     PASS(check_location(&access->location));
     EXPECT(settings.peer_access || access->location.id == mapping->device, CUDA_ERROR_INVALID_DEVICE);
     uint64_t bit = device_bit(access->location.id);
+    EXPECT(!mapping->multicast || multicast_team(mapping->multicast) & bit, CUDA_ERROR_INVALID_DEVICE);
     mapping->readers = (mapping->readers & ~bit) | (access->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE ? bit : 0);
     mapping->writers =
         (mapping->writers & ~bit) | (access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE ? bit : 0);

@@ -30,6 +30,12 @@ static const struct entry {
     ENTRY(cuMemRetainAllocationHandle, 11000),
     ENTRY(cuMemSetAccess, 10020),
     ENTRY(cuMemUnmap, 10020),
+    ENTRY(cuMulticastAddDevice, 12010),
+    ENTRY(cuMulticastBindAddr, 12010),
+    ENTRY(cuMulticastBindMem, 12010),
+    ENTRY(cuMulticastCreate, 12010),
+    ENTRY(cuMulticastGetGranularity, 12010),
+    ENTRY(cuMulticastUnbind, 12010),
 };
 
 static enum cudaDriverEntryPointQueryResult find(const char *name, unsigned version, void **function) {

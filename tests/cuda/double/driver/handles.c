@@ -71,7 +71,7 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *prop,
                                                 CUmemGenericAllocationHandle handle) {
     ENTER_VMM();
     const struct backing *backing = backing_find(handle);
-    EXPECT(backing, CUDA_ERROR_INVALID_VALUE);
+    EXPECT(backing && !backing->multicast, CUDA_ERROR_INVALID_VALUE);
     *prop = (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                   .requestedHandleTypes = backing->label->handle_types,
                                   .location = {CU_MEM_LOCATION_TYPE_DEVICE, backing->label->device},

@@ -1,9 +1,12 @@
 /* A kernel's accesses to memory: what may be touched, and what orders what. */
-#include "machine/device.h"
-#include "machine/grid.h"
-#include "machine/space.h"
+#include "machine/access.h"
+
+static void check_alignment(struct thread *thread, u64 address, u32 size) {
+    if (address & (size - 1)) grid_fault(thread, cudaErrorMisalignedAddress, "misaligned access", address);
+}
 
 static char *reach_window(struct thread *thread, char *window, u32 window_size, u64 offset, u32 size) {
+    check_alignment(thread, offset, size);
     if ((u64)(u32)offset + size > window_size)
         grid_fault(thread, cudaErrorIllegalAddress, "access beyond shared memory or parameters", offset);
     return window + (u32)offset;
@@ -15,22 +18,30 @@ static u32 space_of(u64 address, u32 manner) {
     return address >> 32 == PTX_PARAM_WINDOW >> 32 ? PTX_PARAM : PTX_GLOBAL;
 }
 
-static inline void *reach(struct thread *thread, u64 address, u32 manner, bool writes) {
+inline const struct mapping *access_check(struct thread *thread, u64 address, u32 size, bool writes) {
     struct grid *grid = thread->block->grid;
-    const struct ptx_kernel *kernel = grid->launch.kernel;
-    u32 size = manner & PTX_SIZE_MASK, space = space_of(address, manner);
-    if (address & (size - 1)) grid_fault(thread, cudaErrorMisalignedAddress, "misaligned access", address);
-    if (space == PTX_SHARED)
-        return reach_window(thread, thread->block->shared, kernel->shared_size, address, size);
-    if (space == PTX_PARAM && !writes)
-        return reach_window(thread, grid->parameters, kernel->parameters_size, address, size);
-
+    check_alignment(thread, address, size);
     const struct mapping *mapping = space_find(address);
     if (!mapping || address - mapping->start + size > mapping->size)
         grid_fault(thread, cudaErrorIllegalAddress, "access outside device and pinned memory", address);
     if (!mapping_admits(mapping, grid->launch.device, writes))
         grid_fault(thread, cudaErrorIllegalAddress, "access that this device was not granted", address);
     grid->stores += writes;
+    return mapping;
+}
+
+static inline void *reach(struct thread *thread, u64 address, u32 manner, bool writes) {
+    struct grid *grid = thread->block->grid;
+    const struct ptx_kernel *kernel = grid->launch.kernel;
+    u32 size = manner & PTX_SIZE_MASK, space = space_of(address, manner);
+    if (space == PTX_SHARED)
+        return reach_window(thread, thread->block->shared, kernel->shared_size, address, size);
+    if (space == PTX_PARAM && !writes)
+        return reach_window(thread, grid->parameters, kernel->parameters_size, address, size);
+
+    const struct mapping *mapping = access_check(thread, address, size, writes);
+    if (mapping->multicast)
+        grid_fault(thread, cudaErrorIllegalAddress, "ordinary access to a multicast address", address);
     return mapping->bytes + (address - mapping->start);
 }
 
@@ -69,25 +80,36 @@ static inline void move(void *to, const void *from, u32 size) {
 #undef MOVE
 }
 
+inline void access_read(struct thread *thread, union ptx_vector *value, void *bytes, u32 manner,
+                        void *caller) {
+    move(value, bytes, manner & PTX_SIZE_MASK);
+    if (manner & PTX_ORDER_MASK)
+        after_strong_read(thread, bytes, manner);
+    else if (sanitizer_present())
+        sanitizer_access(bytes, manner & PTX_SIZE_MASK, false, caller);
+}
+
+inline void access_write(struct thread *thread, const union ptx_vector *value, void *bytes, u32 manner,
+                         void *caller) {
+    if (manner & PTX_ORDER_MASK)
+        before_strong_write(thread, bytes, manner);
+    else if (sanitizer_present())
+        sanitizer_access(bytes, manner & PTX_SIZE_MASK, true, caller);
+    move(bytes, value, manner & PTX_SIZE_MASK);
+}
+
 void ptx_load(struct ptx_thread *self, union ptx_vector *value, u64 address, u32 manner) {
     struct thread *thread = (struct thread *)self;
     void *bytes = reach(thread, address, manner, false);
-    move(value, bytes, manner & PTX_SIZE_MASK);
-    if (!sanitizer_present() || space_of(address, manner) == PTX_PARAM) return;
-    if (manner & PTX_ORDER_MASK)
-        after_strong_read(thread, bytes, manner);
+    if (space_of(address, manner) == PTX_PARAM)
+        move(value, bytes, manner & PTX_SIZE_MASK);
     else
-        sanitizer_access(bytes, manner & PTX_SIZE_MASK, false, __builtin_return_address(0));
+        access_read(thread, value, bytes, manner, __builtin_return_address(0));
 }
 
 void ptx_store(struct ptx_thread *self, const union ptx_vector *value, u64 address, u32 manner) {
     struct thread *thread = (struct thread *)self;
-    void *bytes = reach(thread, address, manner, true);
-    if (manner & PTX_ORDER_MASK)
-        before_strong_write(thread, bytes, manner);
-    else if (sanitizer_present())
-        sanitizer_access(bytes, manner & PTX_SIZE_MASK, true, __builtin_return_address(0));
-    move(bytes, value, manner & PTX_SIZE_MASK);
+    access_write(thread, value, reach(thread, address, manner, true), manner, __builtin_return_address(0));
 }
 
 static u64 apply(enum ptx_operation operation, u64 old, u64 operand) {

@@ -1,5 +1,6 @@
 #include "machine/backing.h"
 
+#include "machine/multicast.h"
 #include "machine/space.h"
 #include "machine/support.h"
 
@@ -25,6 +26,7 @@ static struct backing *map_file(int fd, ino_t inode, size_t size) {
     struct backing *backing = zeroed(sizeof *backing);
     *backing =
         (struct backing){backings, file, (char *)file + LABEL_BYTES, inode, .fd = fd, .imported = true};
+    if (backing->label->members) backing->multicast = multicast_open(backing);
     return backings = backing;
 }
 
@@ -54,7 +56,7 @@ struct backing *backing_create(struct label label) {
     struct backing *backing = backing_adopt(fd);
     if (!backing) return NULL;
     backing->imported = false;
-    memset(backing->bytes, GARBAGE, label.size < PAGE_BYTES ? label.size : PAGE_BYTES);
+    if (!label.members) memset(backing->bytes, GARBAGE, label.size < PAGE_BYTES ? label.size : PAGE_BYTES);
     return backing;
 }
 
@@ -82,6 +84,7 @@ struct backing *backing_find(uintptr_t handle) {
 
 void backing_drop(struct backing *backing) {
     if (--backing->users > 0) return;
+    if (backing->multicast) multicast_close(backing->multicast);
     struct backing **link = &backings;
     while (*link != backing) link = &(*link)->next;
     *link = backing->next;

@@ -13,6 +13,7 @@ struct label {
     uint64_t magic;
     size_t size;
     int device;
+    int members; /* of a multicast object, or 0 */
     unsigned handle_types;
     bool rdma_capable;
 };
@@ -25,6 +26,7 @@ struct backing {
     int fd, users;
     int handles; /* those of its users that the program has yet to release */
     bool imported;
+    struct multicast *multicast;
 };
 
 /* Plain bytes that lead to a backing, for as long as that process has it. */

@@ -7,14 +7,17 @@
 struct device devices[MOST_DEVICES];
 struct settings settings;
 
-static int read_number(const char *name, int usual, int least, int most) {
-    const char *text = getenv(name);
-    if (!text || !*text) return usual;
+static int parse_number(const char *name, const char *text, int least, int most) {
     char *end;
     long number = strtol(text, &end, 10);
-    if (!*end && number >= least && number <= most) return (int)number;
-    complain("%s must be a number from %d to %d", name, least, most);
+    if (end != text && !*end && number >= least && number <= most) return (int)number;
+    complain("%s needs a number from %d to %d", name, least, most);
     abort();
+}
+
+static int read_number(const char *name, int usual, int least, int most) {
+    const char *text = getenv(name);
+    return text && *text ? parse_number(name, text, least, most) : usual;
 }
 
 static bool read_switch(const char *name) {
@@ -33,6 +36,21 @@ static enum fabric read_fabric(void) {
     give_up("CUDA_DOUBLE_FABRIC must be off, on or denied");
 }
 
+static void read_switch_fault(void) {
+    static const char *const prefixes[] = {[SWITCH_BIND] = "bind:", "sum:", "store:"};
+    const char *name = "CUDA_DOUBLE_SWITCH_FAULT", *text = getenv(name);
+    if (!text || !*text) return;
+    for (enum switch_fault fault = SWITCH_BIND; fault <= SWITCH_STORE; fault++) {
+        size_t length = strlen(prefixes[fault]);
+        if (strncmp(text, prefixes[fault], length) != 0) continue;
+        settings.switch_fault = fault;
+        settings.faulty_device = parse_number(name, text + length, 0, settings.devices - 1);
+        return;
+    }
+    complain("%s must be bind:N, sum:N or store:N", name);
+    abort();
+}
+
 void settings_read(void) {
     settings = (struct settings){
         .devices = read_number("CUDA_DOUBLE_DEVICES", 4, 0, MOST_DEVICES),
@@ -42,4 +60,6 @@ void settings_read(void) {
         .legacy_ipc = read_switch("CUDA_DOUBLE_LEGACY_IPC"),
         .fabric = read_fabric(),
     };
+    settings.multicast = read_switch("CUDA_DOUBLE_MULTICAST") && settings.vmm && settings.peer_access;
+    read_switch_fault();
 }

@@ -15,11 +15,14 @@ struct device {
 };
 
 enum fabric { FABRIC_OFF, FABRIC_ON, FABRIC_DENIED };
+enum switch_fault { SWITCH_SOUND, SWITCH_BIND, SWITCH_SUM, SWITCH_STORE };
 
 struct settings {
     int devices, resident_blocks;
-    bool peer_access, vmm, legacy_ipc;
+    bool peer_access, vmm, legacy_ipc, multicast;
     enum fabric fabric;
+    enum switch_fault switch_fault;
+    int faulty_device;
 };
 
 extern struct device devices[MOST_DEVICES];
@@ -33,6 +36,10 @@ static inline uint64_t device_bit(int device) {
 
 static inline bool device_exists(int device) {
     return device >= 0 && device < settings.devices;
+}
+
+static inline bool switch_fails(enum switch_fault fault, int device) {
+    return settings.switch_fault == fault && settings.faulty_device == device;
 }
 
 #endif

@@ -112,8 +112,14 @@ u64 ptx_bfi(u64 field, u64 value, u32 start, u32 length);
 u32 ptx_prmt(u32 low, u32 high, u32 selectors);
 u32 ptx_lop3(u32 a, u32 b, u32 c, u32 table);
 
-enum ptx_format { PTX_F16, PTX_BF16, PTX_E4M3, PTX_E5M2 };
+enum ptx_format { PTX_F16, PTX_BF16, PTX_E4M3, PTX_E5M2, PTX_F32 };
 
+/* These move 16 bytes. Each partial sum is rounded to the accumulator's format. */
+void ptx_multimem_sum(struct ptx_thread *self, union ptx_vector *value, u64 address, u32 manner,
+                      enum ptx_format format, enum ptx_format accumulator);
+void ptx_multimem_store(struct ptx_thread *self, const union ptx_vector *value, u64 address, u32 manner);
+
+/* For the formats narrower than PTX_F32. */
 double ptx_widen(u32 bits, enum ptx_format format);
 u32 ptx_narrow(double value, enum ptx_format format, bool saturate);
 /* A GPU's 32-bit arithmetic has one NaN, where a CPU passes payloads on. */

@@ -18,7 +18,8 @@ struct mapping {
     char *bytes;
     struct backing *backing; /* none if pinned */
     int device, opened;
-    uint64_t readers, writers; /* devices, as bits */
+    uint64_t readers, writers;   /* devices, as bits */
+    struct multicast *multicast; /* in place of the bytes */
 };
 
 struct page {

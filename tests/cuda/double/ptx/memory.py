@@ -52,6 +52,32 @@ def store(step: Step) -> str:
     return f"{' '.join(reads)} ptx_store(t, &v, {address(step, step.operands[0])}, {how});"
 
 
+def multimem_load(step: Step, kind: str, how: str) -> str:
+    step.need("add")
+    given = kind.removesuffix("x2").upper()
+    accumulator = "F32" if kind != "f32" and step.take("acc::f32") else given
+    writes = (step.write(target, "u32", f"v.u32[{i}]") for i, target in enumerate(elements(step.operands[0])))
+    place = address(step, step.operands[1])
+    return f"ptx_multimem_sum(t, &v, {place}, {how}, PTX_{given}, PTX_{accumulator}); {' '.join(writes)}"
+
+
+def multimem_store(step: Step, how: str) -> str:
+    reads = (f"v.u32[{i}] = {step.read(source, 'u32')};" for i, source in enumerate(elements(step.operands[1])))
+    return f"{' '.join(reads)} ptx_multimem_store(t, &v, {address(step, step.operands[0])}, {how});"
+
+
+def multimem(step: Step) -> str:
+    stores, kind = step.need("ld_reduce", "st") == "st", step.need("f32", "f16x2", "bf16x2")
+    if len(elements(step.operands[int(stores)])) != int(step.need("v4")[1:]):
+        raise TranslationError("unknown form")
+    step.take("global")
+    order = step.take("weak", "relaxed") or "weak"
+    if order == "relaxed":
+        step.need("sys")
+    how = f"16 | PTX_GLOBAL | PTX_{order.upper()} | PTX_SYS"
+    return multimem_store(step, how) if stores else multimem_load(step, kind, how)
+
+
 def atomic(step: Step) -> str:
     target, place, operand = step.operands if step.name == "atom" else ["_", *step.operands]
     operation, kind = step.need("add", "inc", "exch"), step.need(*INTEGERS)
@@ -80,6 +106,7 @@ HANDLERS: dict[str, Handler] = {
     "st": store,
     "atom": atomic,
     "red": atomic,
+    "multimem": multimem,
     "fence": fence,
     "membar": fence,
     "cvta": convert_address,

@@ -10,7 +10,7 @@ static enum place place_of(const void *pointer, size_t size) {
     if (!space_page(at)) return pointer ? PAGEABLE : NOWHERE;
     for (;;) {
         const struct mapping *mapping = space_find(at);
-        if (!mapping || !mapping->readers) return NOWHERE;
+        if (!mapping || !mapping->readers || mapping->multicast) return NOWHERE;
         at = mapping->start + mapping->size;
         if (at - (uintptr_t)pointer >= size) return mapping->kind == MAPPING_PINNED ? PINNED : ON_DEVICE;
         if (mapping->kind != MAPPING_VMM) return NOWHERE;

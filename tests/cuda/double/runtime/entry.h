@@ -1,20 +1,15 @@
-/* What every call of the runtime begins and ends with. One lock guards all of its records. */
+/* What every call of the runtime begins and ends with. */
 #ifndef DOUBLE_RUNTIME_ENTRY_H
 #define DOUBLE_RUNTIME_ENTRY_H
 
 #include "machine/device.h"
+#include "machine/lock.h"
 #include "machine/support.h"
 
 #include <cuda_runtime_api.h>
-#include <pthread.h>
 
 extern _Thread_local int current_device;
 extern _Thread_local cudaError_t last_error;
-
-void runtime_lock(void);
-void runtime_unlock(void);
-/* Gives up the lock until the condition is signalled. */
-void runtime_wait(pthread_cond_t *condition);
 
 /* Starts the runtime if need be, and tells whether it works in this process. */
 cudaError_t runtime_start(void);

@@ -15,7 +15,7 @@ static cudaError_t map_whole(void **pointer, enum mapping_kind kind, struct back
     }
     uint64_t own = device_bit(current_device);
     space_map((struct mapping){kind, start, backing->label->size, backing->bytes, backing,
-                               backing->label->device, 1, own, own});
+                               backing->label->device, 1, own, own, NULL});
     *pointer = (void *)start;
     return cudaSuccess;
 }
@@ -72,7 +72,7 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
     }
     *pHost = memset((void *)start, GARBAGE, size < PAGE_BYTES ? size : PAGE_BYTES);
     space_map((struct mapping){MAPPING_PINNED, start, size, *pHost, NULL, current_device, 1, UINT64_MAX,
-                               UINT64_MAX});
+                               UINT64_MAX, NULL});
     return cudaSuccess;
 }
 

@@ -7,12 +7,12 @@ add_custom_command(OUTPUT ${stubs} COMMAND ${nvcc} -c -Xcompiler -fPIC,-fno-exce
                    DEPENDS ${source} kernels.h VERBATIM)
 cuda_double_add_kernels(double_tests ${ptx})
 
-add_library(double_checks STATIC checks.c virtual.c ${stubs})
+add_library(double_checks STATIC checks.c team.c virtual.c ${stubs})
 target_link_libraries(double_checks PUBLIC cuda_double PkgConfig::cmocka Threads::Threads m)
 add_dependencies(double_checks double_tests)
 
-# The first three also hold for a real runtime.
-foreach(subject conformance sharing numbers hostile ordering)
+# The first four also hold for a real runtime.
+foreach(subject conformance sharing numbers multicast hostile switch ordering)
     weft_add_test(double_${subject} SOURCES ${subject}.c USES double_checks)
 endforeach()
 

@@ -51,6 +51,41 @@ KERNEL(vote) {
     if (threadIdx.x < 3) job.to[threadIdx.x] = outcomes[threadIdx.x];
 }
 
+#define LOAD_SUM(form, sum, address)                                  \
+    asm volatile("multimem.ld_reduce" form " {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(sum.x), "=r"(sum.y), "=r"(sum.z), "=r"(sum.w) \
+                 : "l"(address)                                       \
+                 : "memory")
+
+KERNEL(switch_sum) {
+    uint4 sum;
+    switch (job.value) {
+    case SUM_F32: LOAD_SUM(".relaxed.sys.global.add.v4.f32", sum, job.from); break;
+    case SUM_F16: LOAD_SUM(".weak.global.add.acc::f32.v4.f16x2", sum, job.from); break;
+    case SUM_BF16: LOAD_SUM(".add.acc::f32.v4.bf16x2", sum, job.from); break;
+    default: LOAD_SUM(".add.v4.f16x2", sum, job.from);
+    }
+    *(uint4 *)job.to = sum;
+}
+
+KERNEL(switch_store) {
+    asm volatile("multimem.st.global.v4.f32 [%0], {%1, %1, %1, %1};" ::"l"(job.to), "r"(job.value)
+                 : "memory");
+}
+
+KERNEL(switch_relay) {
+    uint4 sum;
+    if (threadIdx.x == 0)
+        while (!load_acquire(job.flag)) __nanosleep(20);
+    __syncthreads();
+    asm volatile("fence.proxy.alias;" ::: "memory");
+    LOAD_SUM(".add.v4.f32", sum, job.from + 4 * threadIdx.x);
+    asm volatile("fence.proxy.alias;" ::: "memory");
+    ((uint4 *)job.to)[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) asm volatile("st.release.sys.u32 [%0], 1;" ::"l"(job.flag + 1) : "memory");
+}
+
 #ifndef FOR_TRANSLATION
 KERNEL(untranslated) {
 }

@@ -19,6 +19,7 @@ struct job {
 };
 
 enum { RESULTS = 32 };
+enum sum_kind { SUM_F32, SUM_F16, SUM_BF16, SUM_F16_NARROWLY };
 
 KERNEL(add);         /* each thread adds `value` to its word of `to` */
 KERNEL(await_flag);  /* until the flag is at least `value` */
@@ -29,6 +30,11 @@ KERNEL(consume);     /* acquires the flag, then copies `from` to `to` */
 KERNEL(vote);        /* on whether a thread's index is below `value`: all, any, how many */
 KERNEL(calculate);   /* RESULTS words for each pair of words in `from` */
 KERNEL(untranslated);
+
+/* These move 16 bytes at a multicast address. */
+KERNEL(switch_sum);   /* of `from` into `to`; `value` is the kind */
+KERNEL(switch_store); /* of `value` to `to` */
+KERNEL(switch_relay); /* acquires flag[0], sums for each thread, then releases flag[1] */
 
 HOST void calculate_on_host(uint32_t a, uint32_t b, uint32_t *results);
 HOST void add_with_chevrons(struct job job, unsigned threads, cudaStream_t stream);

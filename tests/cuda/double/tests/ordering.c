@@ -1,5 +1,5 @@
 /* Kernels that hand data over are clean under ThreadSanitizer, and each planted fault is a race. */
-#include "checks.h"
+#include "team.h"
 
 #include "../machine/sanitizer.h"
 
@@ -57,7 +57,28 @@ TEST(many_spinning_blocks_all_progress) {
     assert_int_equal(*count, all);
 }
 
+/* Device 1 writes its own memory, and device 0 reads that through the switch. */
+static uint32_t relay(int consumer) {
+    struct team team = form_team(2);
+    uint32_t *flags = pinned_words(2), *sums = pinned_words(THREADS);
+    for (int i = 0; i < THREADS; i += 4) fill_vector(team.memory[0] + i, 0, bits_of(1));
+    assert_cuda(cudaSetDevice(consumer));
+    assert_cuda(launch(switch_relay, 1, THREADS / 4, NULL,
+                       (struct job){.to = sums, .from = team.multicast[consumer], .flag = flags}));
+    assert_cuda(cudaSetDevice(1));
+    assert_cuda(launch(produce, 1, THREADS, NULL,
+                       (struct job){.to = team.memory[1], .flag = flags, .value = bits_of(2)}));
+    assert_cuda(cudaSetDevice(consumer));
+    assert_cuda(cudaDeviceSynchronize());
+    return sums[THREADS - 1];
+}
+
+TEST(the_switch_hands_over_cleanly) {
+    assert_int_equal(relay(0), bits_of(3));
+}
+
 struct trial {
+    uint32_t (*scenario)(int consumer);
     const char *module;
     int consumer, log;
 };
@@ -66,12 +87,12 @@ static void run_trial(void **state) {
     const struct trial *trial = *state;
     dup2(trial->log, STDERR_FILENO);
     setenv("CUDA_DOUBLE_KERNELS", trial->module, 1);
-    hand_over(trial->consumer);
+    trial->scenario(trial->consumer);
 }
 
-static bool is_race(const char *module, int consumer) {
+static bool is_race(uint32_t (*scenario)(int consumer), const char *module, int consumer) {
     if (!sanitizer_present()) skip();
-    struct trial trial = {module, consumer, memfd_create("log", 0)};
+    struct trial trial = {scenario, module, consumer, memfd_create("log", 0)};
     int status = wait_status(spawn(run_trial, &trial));
     char log[4096] = "";
     assert_true(pread(trial.log, log, sizeof log - 1, 0) >= 0);
@@ -82,21 +103,37 @@ static bool is_race(const char *module, int consumer) {
 }
 
 TEST(a_dropped_release_is_caught) {
-    assert_true(is_race("double_release", 1));
+    assert_true(is_race(hand_over, "double_release", 1));
 }
 
 TEST(a_dropped_acquire_is_caught) {
-    assert_true(is_race("double_acquire", 1));
+    assert_true(is_race(hand_over, "double_acquire", 1));
 }
 
 TEST(a_dropped_barrier_is_caught_on_either_side) {
-    assert_true(is_race("double_barrier_produce", 1));
-    assert_true(is_race("double_barrier_consume", 1));
+    assert_true(is_race(hand_over, "double_barrier_produce", 1));
+    assert_true(is_race(hand_over, "double_barrier_consume", 1));
 }
 
 TEST(the_scope_of_one_gpu_is_caught_only_between_two) {
-    assert_true(is_race("double_scope", 1));
-    assert_false(is_race("double_scope", 0));
+    assert_true(is_race(hand_over, "double_scope", 1));
+    assert_false(is_race(hand_over, "double_scope", 0));
+}
+
+static uint32_t store_from_both(int first) {
+    struct team team = form_team(2);
+    for (int i = 0; i < 2; i++) {
+        int device = (first + i) % 2;
+        assert_cuda(cudaSetDevice(device));
+        assert_cuda(launch(switch_store, 1, 1, NULL, (struct job){.to = team.multicast[device]}));
+        linger();
+    }
+    return read_word(team.memory[0] + 4);
+}
+
+TEST(races_through_the_switch_are_caught) {
+    assert_true(is_race(relay, "double_acquire", 0));
+    assert_true(is_race(store_from_both, "", 0));
 }
 
 int main(void) {
@@ -104,6 +141,8 @@ int main(void) {
         isolated_test(devices_hand_over_cleanly),
         isolated_test(kernels_pair_with_the_hosts_atomics),
         isolated_test(many_spinning_blocks_all_progress),
+        isolated_test(the_switch_hands_over_cleanly),
+        cmocka_unit_test(races_through_the_switch_are_caught),
         cmocka_unit_test(a_dropped_release_is_caught),
         cmocka_unit_test(a_dropped_acquire_is_caught),
         cmocka_unit_test(a_dropped_barrier_is_caught_on_either_side),
