@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants one fault of ordering in a PTX file, for ThreadSanitizer to find."""
+"""Plants one fault of ordering in a PTX file, for the double or ThreadSanitizer to find."""
 
 import argparse
 import re
@@ -10,6 +10,7 @@ FAULTS = {
     "release": (r"\b((?:st|atom|red)[.\w]*)\.release\b", r"\1.relaxed"),
     "acquire": (r"\b((?:ld|atom)[.\w]*)\.acquire\b", r"\1.relaxed"),
     "scope": (r"(\.(?:acquire|release))\.sys\b", r"\1.gpu"),
+    "alias": (r"\bfence\.proxy\.alias;", ""),
     # A barrier that votes keeps its result, but each thread then hears only itself.
     "barrier": (
         r"\bbar(?:rier)?\.(?:sync[^;]*|red\.(?:and|or)[.\w]*\s+([%\w]+),\s*0,\s*([!%\w]+));",
@@ -29,7 +30,7 @@ def plant(text: str, fault: str, kernel: str | None = None, site: int | None = N
         seen += 1
         if site not in (None, seen - 1):
             return match[0]
-        return match.expand(replacement) if match[1] else ""
+        return match.expand(replacement) if match.lastindex else ""
 
     for index, part in enumerate(parts):
         if kernel is None or re.match(rf"\.entry\s+{re.escape(kernel)}\s*\(", part):

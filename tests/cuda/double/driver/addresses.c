@@ -81,6 +81,7 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
 
 CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dptr) {
     ENTER_DRIVER();
+    EXPECT(has_context(), CUDA_ERROR_INVALID_CONTEXT);
     const struct mapping *mapping = space_find(dptr);
     EXPECT(mapping, CUDA_ERROR_NOT_FOUND);
     if (pbase) *pbase = mapping->start;

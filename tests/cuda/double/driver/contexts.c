@@ -2,12 +2,13 @@
 #include "driver/driver.h"
 
 CUresult cuCtxGetCurrent(CUcontext *pctx) {
-    *pctx = (CUcontext)&devices[current_device];
+    *pctx = has_context() ? (CUcontext)&devices[current_device] : NULL;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
     current_device = ctx ? (int)((__typeof__(&devices[0]))ctx - devices) : 0;
+    context_is_bound = ctx != NULL;
     return CUDA_SUCCESS;
 }
 

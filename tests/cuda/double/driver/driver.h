@@ -19,8 +19,8 @@
     } while (0)
 
 /* The errors that entering gives have the same numbers in both interfaces. */
-#define ENTER_DRIVER()                                                             \
-    __attribute__((cleanup(runtime_leave))) cudaError_t entered = runtime_enter(); \
+#define ENTER_DRIVER()                                                            \
+    __attribute__((cleanup(runtime_leave))) cudaError_t entered = driver_enter(); \
     EXPECT(entered == cudaSuccess, (CUresult)entered)
 
 #define ENTER_VMM() \

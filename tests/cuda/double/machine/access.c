@@ -1,6 +1,8 @@
 /* A kernel's accesses to memory: what may be touched, and what orders what. */
 #include "machine/access.h"
 
+#include "machine/aliases.h"
+
 static void check_alignment(struct thread *thread, u64 address, u32 size) {
     if (address & (size - 1)) grid_fault(thread, cudaErrorMisalignedAddress, "misaligned access", address);
 }
@@ -24,6 +26,8 @@ inline const struct mapping *access_check(struct thread *thread, u64 address, u3
     const struct mapping *mapping = space_find(address);
     if (!mapping || address - mapping->start + size > mapping->size)
         grid_fault(thread, cudaErrorIllegalAddress, "access outside device and pinned memory", address);
+    if (mapping_is_orphaned(mapping))
+        grid_fault(thread, cudaErrorIllegalAddress, "access to memory that its exporter has freed", address);
     if (!mapping_admits(mapping, grid->launch.device, writes))
         grid_fault(thread, cudaErrorIllegalAddress, "access that this device was not granted", address);
     grid->stores += writes;
@@ -55,13 +59,23 @@ static void order(void (*annotate)(void *key), const struct thread *thread, void
     if (scope == PTX_SYS) annotate(bytes);
 }
 
-static void before_strong_write(const struct thread *thread, void *bytes, u32 manner) {
-    if (manner & PTX_RELEASE) order(sanitizer_release, thread, bytes, manner);
-    if (thread->fence_scope) order(sanitizer_release, thread, bytes, thread->fence_scope);
+static void acquire(struct thread *thread, void *bytes, u32 manner) {
+    aliases_acquire(thread, manner);
+    order(sanitizer_acquire, thread, bytes, manner);
+}
+
+static void release(struct thread *thread, void *bytes, u32 manner) {
+    aliases_release(thread, manner);
+    order(sanitizer_release, thread, bytes, manner);
+}
+
+static void before_strong_write(struct thread *thread, void *bytes, u32 manner) {
+    if (manner & PTX_RELEASE) release(thread, bytes, manner);
+    if (thread->fence_scope) release(thread, bytes, thread->fence_scope);
 }
 
 static void after_strong_read(struct thread *thread, void *bytes, u32 manner) {
-    if (manner & PTX_ACQUIRE) order(sanitizer_acquire, thread, bytes, manner);
+    if (manner & PTX_ACQUIRE) acquire(thread, bytes, manner);
     thread->last_polled = bytes;
 }
 
@@ -138,6 +152,6 @@ u64 ptx_atomic(struct ptx_thread *self, enum ptx_operation operation, u64 operan
 void ptx_fence(struct ptx_thread *self, u32 scope) {
     struct thread *thread = (struct thread *)self;
     atomic_thread_fence(memory_order_seq_cst);
-    if (thread->last_polled) order(sanitizer_acquire, thread, thread->last_polled, scope);
+    if (thread->last_polled) acquire(thread, thread->last_polled, scope);
     thread->fence_scope = scope;
 }

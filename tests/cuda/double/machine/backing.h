@@ -3,6 +3,7 @@
 #ifndef DOUBLE_MACHINE_BACKING_H
 #define DOUBLE_MACHINE_BACKING_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@ struct label {
     int members; /* of a multicast object, or 0 */
     unsigned handle_types;
     bool rdma_capable;
+    atomic_bool freed; /* by cudaFree, under those who opened it */
 };
 
 struct backing {

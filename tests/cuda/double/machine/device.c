@@ -20,9 +20,10 @@ static int read_number(const char *name, int usual, int least, int most) {
     return text && *text ? parse_number(name, text, least, most) : usual;
 }
 
-static bool read_switch(const char *name) {
+static bool read_switch(const char *name, bool usual) {
     const char *text = getenv(name);
-    if (!text || !*text || strcmp(text, "on") == 0) return true;
+    if (!text || !*text) return usual;
+    if (strcmp(text, "on") == 0) return true;
     if (strcmp(text, "off") == 0) return false;
     complain("%s must be on or off", name);
     abort();
@@ -55,11 +56,14 @@ void settings_read(void) {
     settings = (struct settings){
         .devices = read_number("CUDA_DOUBLE_DEVICES", 4, 0, MOST_DEVICES),
         .resident_blocks = read_number("CUDA_DOUBLE_RESIDENT_BLOCKS", 64, 1, 1024),
-        .peer_access = read_switch("CUDA_DOUBLE_PEER_ACCESS"),
-        .vmm = read_switch("CUDA_DOUBLE_VMM"),
-        .legacy_ipc = read_switch("CUDA_DOUBLE_LEGACY_IPC"),
+        .peer_access = read_switch("CUDA_DOUBLE_PEER_ACCESS", true),
+        .vmm = read_switch("CUDA_DOUBLE_VMM", true),
+        .legacy_ipc = read_switch("CUDA_DOUBLE_LEGACY_IPC", true),
+        .queue_depth = read_number("CUDA_DOUBLE_QUEUE_DEPTH", 1024, 1, INT32_MAX),
+        .launch_blocking = read_number("CUDA_LAUNCH_BLOCKING", 0, 0, 1),
+        .strict = read_switch("CUDA_DOUBLE_STRICT", false),
         .fabric = read_fabric(),
     };
-    settings.multicast = read_switch("CUDA_DOUBLE_MULTICAST") && settings.vmm && settings.peer_access;
+    settings.multicast = read_switch("CUDA_DOUBLE_MULTICAST", true) && settings.vmm && settings.peer_access;
     read_switch_fault();
 }

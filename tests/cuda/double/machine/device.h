@@ -18,8 +18,8 @@ enum fabric { FABRIC_OFF, FABRIC_ON, FABRIC_DENIED };
 enum switch_fault { SWITCH_SOUND, SWITCH_BIND, SWITCH_SUM, SWITCH_STORE };
 
 struct settings {
-    int devices, resident_blocks;
-    bool peer_access, vmm, legacy_ipc, multicast;
+    int devices, resident_blocks, queue_depth;
+    bool peer_access, vmm, legacy_ipc, multicast, launch_blocking, strict;
     enum fabric fabric;
     enum switch_fault switch_fault;
     int faulty_device;

@@ -1,5 +1,6 @@
 #include "machine/grid.h"
 
+#include "machine/aliases.h"
 #include "machine/device.h"
 #include "machine/support.h"
 
@@ -51,6 +52,7 @@ static void start_block(struct grid *grid, struct block *block) {
     }
     memset(block->shared, GARBAGE, grid->launch.kernel->shared_size);
     block->resident = true;
+    block->unfenced = 0;
     block->running = grid->block_size;
     block->domain = blocks_started++ | 0x8000; /* apart from the devices' numbers */
     grid->started++;
@@ -86,6 +88,7 @@ static void open_barrier(struct grid *grid, struct block *block) {
         thread->visible.vote = thread->fence_scope = 0;
         thread->visible.tally = tally;
     }
+    if (settings.strict) aliases_pass_barrier(block);
     block->waiting = 0;
     block->barriers++;
 }

@@ -27,6 +27,8 @@ struct thread {
     void *fiber;
     void *last_polled; /* what a fence would acquire */
     u32 fence_scope;   /* the scope with which a fence makes relaxed stores release */
+    u8 unfenced;       /* these two are for aliases.h, and date from the last barrier */
+    bool has_fenced;
 };
 
 /* A place for a resident block, which the grid's blocks use one after another. */
@@ -38,6 +40,7 @@ struct block {
     bool resident;
     u32 running, waiting, barriers;
     uint16_t domain;
+    u8 unfenced; /* at its last barrier */
     /* Keys for the sanitizer. With one for all barriers, a slow thread would learn of a fast one's next
      * steps. */
     u64 barrier_keys[2], start_key, end_key;

@@ -1,5 +1,6 @@
 /* The switch: instructions that reach every member of a multicast object. */
 #include "machine/access.h"
+#include "machine/aliases.h"
 #include "machine/multicast.h"
 
 enum { VECTOR_BYTES = 16, HALVES = 8, FLOATS = 4 };
@@ -21,6 +22,7 @@ static void find_team(struct team *team, struct thread *thread, u64 address, boo
     const struct mapping *mapping = access_check(thread, address, VECTOR_BYTES, writes);
     if (!mapping->multicast)
         grid_fault(thread, cudaErrorIllegalAddress, "multimem access to an ordinary address", address);
+    aliases_access(thread, address);
     size_t offset = address - mapping->start;
     team->size = mapping->backing->label->members;
     team->own = multicast_member(mapping->multicast, device_of(thread));

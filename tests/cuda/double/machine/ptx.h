@@ -101,6 +101,7 @@ void ptx_load(struct ptx_thread *self, union ptx_vector *value, u64 address, u32
 void ptx_store(struct ptx_thread *self, const union ptx_vector *value, u64 address, u32 manner);
 u64 ptx_atomic(struct ptx_thread *self, enum ptx_operation operation, u64 operand, u64 address, u32 manner);
 void ptx_fence(struct ptx_thread *self, u32 scope);
+void ptx_alias_fence(struct ptx_thread *self);
 _Noreturn void ptx_trap(struct ptx_thread *self);
 u64 ptx_nanoseconds(void);
 

@@ -45,6 +45,10 @@ static inline bool mapping_admits(const struct mapping *mapping, int device, boo
     return mapping->kind == MAPPING_ALLOCATED && devices[device].peers & device_bit(mapping->device);
 }
 
+static inline bool mapping_is_orphaned(const struct mapping *mapping) {
+    return mapping->kind == MAPPING_IPC && mapping->backing->label->freed;
+}
+
 void space_open(void);
 /* Returns 0 if there is no room. Freed addresses come back at once, as on a GPU. */
 uintptr_t space_reserve(size_t size, size_t alignment);

@@ -90,7 +90,7 @@ def atomic(step: Step) -> str:
 def fence(step: Step) -> str:
     if step.take("proxy"):
         step.need("alias")
-        return ""
+        return "ptx_alias_fence(t);"
     step.take("sc", "acq_rel")
     return f"ptx_fence(t, PTX_{step.need('gl', *SCOPES).replace('gl', 'gpu').upper()});"
 

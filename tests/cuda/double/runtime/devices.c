@@ -36,6 +36,7 @@ cudaError_t cudaGetDevice(int *device) {
 cudaError_t cudaSetDevice(int device) {
     TRY(check_device(device));
     current_device = device;
+    context_is_bound = true;
     return cudaSuccess;
 }
 

@@ -4,6 +4,7 @@
 #include "machine/space.h"
 
 _Thread_local int current_device;
+_Thread_local bool context_is_bound;
 _Thread_local cudaError_t last_error;
 static bool forked;
 
@@ -25,12 +26,17 @@ cudaError_t runtime_start(void) {
     return settings.devices ? cudaSuccess : cudaErrorNoDevice;
 }
 
-cudaError_t runtime_enter(void) {
+cudaError_t driver_enter(void) {
     cudaError_t error = runtime_start();
     runtime_lock();
     if (error) return error;
     multicast_catch_up();
-    return (cudaError_t)devices[current_device].fault;
+    return has_context() ? (cudaError_t)devices[current_device].fault : cudaSuccess;
+}
+
+cudaError_t runtime_enter(void) {
+    context_is_bound = true;
+    return driver_enter();
 }
 
 void runtime_leave(const cudaError_t *entered) {

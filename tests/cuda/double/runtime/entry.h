@@ -9,11 +9,18 @@
 #include <cuda_runtime_api.h>
 
 extern _Thread_local int current_device;
+extern _Thread_local bool context_is_bound;
 extern _Thread_local cudaError_t last_error;
+
+static inline bool has_context(void) {
+    return context_is_bound || !settings.strict;
+}
 
 /* Starts the runtime if need be, and tells whether it works in this process. */
 cudaError_t runtime_start(void);
 /* Also takes the lock, whatever it returns, and fails if a kernel on the current device has. */
+cudaError_t driver_enter(void);
+/* The same, after giving the thread a context. */
 cudaError_t runtime_enter(void);
 void runtime_leave(const cudaError_t *entered);
 

@@ -77,6 +77,6 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     REQUIRE(!stream->capture, capture_invalidate(stream->capture, cudaErrorStreamCaptureUnsupported));
     queue_push(graphExec->lanes[0], NULL, queue_push(stream, NULL, NULL));
     push_nodes(graphExec);
-    queue_push(stream, NULL, graphExec->lanes[0]->last);
-    return cudaSuccess;
+    struct task *end = queue_push(stream, NULL, graphExec->lanes[0]->last);
+    return settings.launch_blocking ? report(task_await(end)) : cudaSuccess;
 }

@@ -116,9 +116,10 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
                         .held_size = kernel->parameters_size};
     for (size_t i = 0; kernel->parameters[i].size; i++)
         memcpy(work.held + kernel->parameters[i].offset, args[i], kernel->parameters[i].size);
+    if (!stream->capture) queue_await_room(stream);
     capture_or_push(stream, &work);
     free(work.held);
-    return cudaSuccess;
+    return settings.launch_blocking && !stream->capture ? report(task_await(stream->last)) : cudaSuccess;
 }
 
 static cudaError_t check_attribute(const cudaLaunchAttribute *attribute) {

@@ -49,6 +49,7 @@ cudaError_t cudaFree(void *devPtr) {
     if (!devPtr) return cudaSuccess;
     struct mapping *mapping;
     TRY(find_to_free(devPtr, MAPPING_ALLOCATED, &mapping));
+    mapping->backing->label->freed = settings.strict;
     space_unmap(mapping);
     return cudaSuccess;
 }

@@ -56,6 +56,7 @@ static void run_first(cudaStream_t stream, struct fibers *fibers) {
     runtime_lock();
     sanitizer_release(&task->done_key);
     free(task->work.held);
+    stream->unfinished_kernels -= task->work.kind == WORK_KERNEL;
     task->done = true;
     task->done_at = ptx_nanoseconds();
     stream->first = task->next;
@@ -102,8 +103,10 @@ static void start_thread(cudaStream_t stream) {
 }
 
 cudaStream_t queue_open(int device, bool blocking) {
+    static unsigned long long opened;
     cudaStream_t stream = zeroed(sizeof *stream);
-    *stream = (struct CUstream_st){.next = all_streams, .device = device, .blocking = blocking};
+    *stream =
+        (struct CUstream_st){.next = all_streams, .id = ++opened, .device = device, .blocking = blocking};
     pthread_cond_init(&stream->has_work, NULL);
     return all_streams = stream;
 }
@@ -148,7 +151,7 @@ cudaError_t queue_find(cudaStream_t handle, cudaStream_t *stream) {
         return cudaSuccess;
     }
     for (*stream = all_streams; *stream; *stream = (*stream)->next)
-        if (*stream == handle && !handle->closed) return cudaSuccess;
+        if ((*stream)->handle == handle && !(*stream)->closed) return cudaSuccess;
     return cudaErrorInvalidResourceHandle;
 }
 
@@ -160,6 +163,7 @@ struct task *queue_push(cudaStream_t stream, const struct work *work, struct tas
     struct task *task = zeroed(sizeof *task);
     *task = (struct task){.users = 1, .device = stream->device};
     if (work) task->work = work_copy(work);
+    stream->unfinished_kernels += task->work.kind == WORK_KERNEL;
     add_awaited(task, after);
     for (cudaStream_t other = all_streams; other; other = other->next)
         if (implicitly_ordered(stream, other)) add_awaited(task, other->last);
@@ -169,6 +173,10 @@ struct task *queue_push(cudaStream_t stream, const struct work *work, struct tas
     if (!stream->has_thread) start_thread(stream);
     pthread_cond_signal(&stream->has_work);
     return task;
+}
+
+void queue_await_room(cudaStream_t stream) {
+    while (stream->unfinished_kernels >= settings.queue_depth) runtime_wait(&task_done);
 }
 
 void queue_drain_device(int device, bool tell_sanitizer) {

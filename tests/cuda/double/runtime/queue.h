@@ -17,7 +17,9 @@ struct task {
 
 struct CUstream_st {
     struct CUstream_st *next;
-    int device;
+    cudaStream_t handle; /* what the program calls it, if it created it */
+    unsigned long long id;
+    int device, unfinished_kernels;
     bool blocking, legacy, closed, has_thread;
     struct task *first; /* the one that runs, if any */
     struct task *last;  /* stays when it is done */
@@ -35,6 +37,8 @@ void queue_close(cudaStream_t stream);
 cudaError_t queue_find(cudaStream_t handle, cudaStream_t *stream);
 /* The new task follows the stream's earlier ones, and `after` if there is one. */
 struct task *queue_push(cudaStream_t stream, const struct work *work, struct task *after);
+/* Waits until the stream can take another kernel. */
+void queue_await_room(cudaStream_t stream);
 /* Waits for what was submitted so far. Unless `tell_sanitizer`, a program may not rely on that. */
 void queue_drain_device(int device, bool tell_sanitizer);
 

@@ -1,6 +1,20 @@
 #include "runtime/capture.h"
 
-enum { GREATEST_PRIORITY = -5 };
+enum { GREATEST_PRIORITY = -5, HANDLE_SPACING = 64 };
+
+static cudaStream_t *spare_handles;
+static size_t spare_count;
+
+/* A handle is no address, so that it can come back while its first stream is still at work. */
+static cudaStream_t take_handle(void) {
+    static uintptr_t last;
+    return spare_count ? spare_handles[--spare_count] : (cudaStream_t)(last += HANDLE_SPACING);
+}
+
+static void keep_handle(cudaStream_t handle) {
+    spare_handles = resized(spare_handles, (spare_count + 1) * sizeof(cudaStream_t));
+    spare_handles[spare_count++] = handle;
+}
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
     if (leastPriority) *leastPriority = 0;
@@ -12,7 +26,8 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, 
     (void)priority;
     ENTER_RUNTIME();
     REQUIRE(flags == cudaStreamDefault || flags == cudaStreamNonBlocking, cudaErrorInvalidValue);
-    *pStream = queue_open(current_device, flags == cudaStreamDefault);
+    cudaStream_t stream = queue_open(current_device, flags == cudaStreamDefault);
+    *pStream = stream->handle = take_handle();
     return cudaSuccess;
 }
 
@@ -28,8 +43,9 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     ENTER_RUNTIME();
     cudaStream_t found;
     TRY(queue_find(stream, &found));
-    REQUIRE(found == stream, cudaErrorInvalidResourceHandle);
-    queue_close(stream);
+    REQUIRE(found->handle, cudaErrorInvalidResourceHandle);
+    if (settings.strict) keep_handle(stream);
+    queue_close(found);
     return cudaSuccess;
 }
 
@@ -37,6 +53,13 @@ cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int *device) {
     ENTER_RUNTIME();
     TRY(queue_find(hStream, &hStream));
     *device = hStream->device;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetId(cudaStream_t hStream, unsigned long long *streamId) {
+    ENTER_RUNTIME();
+    TRY(queue_find(hStream, &hStream));
+    *streamId = hStream->id;
     return cudaSuccess;
 }
 

@@ -15,7 +15,7 @@ struct work work_copy(const struct work *work) {
 static char *bytes_at(uintptr_t address, size_t *size) {
     if (!space_page(address)) return (char *)address;
     const struct mapping *mapping = space_find(address);
-    if (!mapping || mapping->multicast) return NULL;
+    if (!mapping || mapping->multicast || mapping_is_orphaned(mapping)) return NULL;
     size_t offset = address - mapping->start;
     if (*size > mapping->size - offset) *size = mapping->size - offset;
     return mapping->bytes + offset;

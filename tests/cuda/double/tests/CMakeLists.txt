@@ -12,8 +12,14 @@ target_link_libraries(double_checks PUBLIC cuda_double PkgConfig::cmocka Threads
 add_dependencies(double_checks double_tests)
 
 # The first four also hold for a real runtime.
-foreach(subject conformance sharing numbers multicast hostile switch ordering)
+foreach(subject conformance sharing numbers multicast hostile strict switch ordering)
     weft_add_test(double_${subject} SOURCES ${subject}.c USES double_checks)
+endforeach()
+
+foreach(site 0 1)
+    cuda_double_plant_fault(double_alias_${site} ${ptx} alias --site ${site})
+    add_dependencies(double_alias_${site} double_tests)
+    add_dependencies(test_double_strict double_alias_${site})
 endforeach()
 
 if(WEFT_SANITIZE MATCHES thread)

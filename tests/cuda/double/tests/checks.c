@@ -69,6 +69,18 @@ void linger(void) {
     usleep(LINGER_MICROSECONDS);
 }
 
+static void *linger_and_set(void *flag) {
+    linger();
+    set_flag(flag);
+    return NULL;
+}
+
+pthread_t set_flag_later(uint32_t *flag) {
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, linger_and_set, flag), 0);
+    return thread;
+}
+
 pid_t spawn(void (*function)(void **state), void *state) {
     fflush(NULL);
     pid_t child = fork();

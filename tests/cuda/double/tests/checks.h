@@ -4,6 +4,7 @@
 
 #include "kernels.h"
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -27,6 +28,8 @@ void load_kernels(void);
 uint32_t *hold(cudaStream_t stream);
 /* Long enough for what is not held up to happen. */
 void linger(void);
+/* Starts a thread that lingers first. */
+pthread_t set_flag_later(uint32_t *flag);
 
 /* Runs the function in a new process, which aborts if a check fails. The caller must not have used CUDA. */
 pid_t spawn(void (*function)(void **state), void *state);

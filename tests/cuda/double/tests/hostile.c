@@ -66,17 +66,10 @@ TEST(only_so_many_blocks_are_resident) {
     assert_int_equal(*count, 7);
 }
 
-static void *set_flag_later(void *flag) {
-    linger();
-    set_flag(flag);
-    return NULL;
-}
-
 #define assert_waits_for_kernels(call)                            \
     do {                                                          \
-        pthread_t thread;                                         \
         uint32_t *flag = hold(new_stream(cudaStreamNonBlocking)); \
-        pthread_create(&thread, NULL, set_flag_later, flag);      \
+        pthread_t thread = set_flag_later(flag);                  \
         assert_cuda(call);                                        \
         assert_true(__atomic_load_n(flag, __ATOMIC_RELAXED));     \
         pthread_join(thread, NULL);                               \
