@@ -64,14 +64,10 @@ static void acquire(struct thread *thread, void *bytes, u32 manner) {
     order(sanitizer_acquire, thread, bytes, manner);
 }
 
-static void release(struct thread *thread, void *bytes, u32 manner) {
-    aliases_release(thread, manner);
-    order(sanitizer_release, thread, bytes, manner);
-}
-
 static void before_strong_write(struct thread *thread, void *bytes, u32 manner) {
-    if (manner & PTX_RELEASE) release(thread, bytes, manner);
-    if (thread->fence_scope) release(thread, bytes, thread->fence_scope);
+    aliases_strong_write(thread, manner);
+    if (manner & PTX_RELEASE) order(sanitizer_release, thread, bytes, manner);
+    if (thread->fence_scope) order(sanitizer_release, thread, bytes, thread->fence_scope);
 }
 
 static void after_strong_read(struct thread *thread, void *bytes, u32 manner) {
@@ -153,5 +149,6 @@ void ptx_fence(struct ptx_thread *self, u32 scope) {
     struct thread *thread = (struct thread *)self;
     atomic_thread_fence(memory_order_seq_cst);
     if (thread->last_polled) acquire(thread, thread->last_polled, scope);
+    aliases_memory_fence(thread);
     thread->fence_scope = scope;
 }

@@ -2,7 +2,7 @@
 
 #include "machine/device.h"
 
-enum { AN_ACQUIRE = 1, AN_ACCESS = 2 };
+enum { AN_ACQUIRE = 1, AN_ACCESS = 2, AN_ACCESS_THEN_A_MEMORY_FENCE = 4 };
 
 /* Whether such a thing comes before the thread's next step, with no fence between. */
 static bool is_unfenced(const struct thread *thread, u8 what) {
@@ -30,8 +30,14 @@ void aliases_access(struct thread *thread, u64 address) {
     thread->unfenced |= AN_ACCESS;
 }
 
-void aliases_release(struct thread *thread, u32 manner) {
-    if (leaves_block(manner) && is_unfenced(thread, AN_ACCESS))
+void aliases_memory_fence(struct thread *thread) {
+    if (is_unfenced(thread, AN_ACCESS)) thread->unfenced |= AN_ACCESS_THEN_A_MEMORY_FENCE;
+}
+
+void aliases_strong_write(struct thread *thread, u32 manner) {
+    bool by_itself = manner & PTX_RELEASE && leaves_block(manner) && is_unfenced(thread, AN_ACCESS);
+    bool by_fence = leaves_block(thread->fence_scope) && is_unfenced(thread, AN_ACCESS_THEN_A_MEMORY_FENCE);
+    if (by_itself || by_fence)
         grid_fault(thread, cudaErrorLaunchFailure,
                    "no fence.proxy.alias between a multimem access and a release", 0);
 }

@@ -6,10 +6,11 @@
 
 #include "machine/grid.h"
 
-/* The first and the last do nothing unless the manner's scope is wider than a block. */
+/* A thread tells of each such step. Acquires and releases count only in a scope wider than the block. */
 void aliases_acquire(struct thread *thread, u32 manner);
 void aliases_access(struct thread *thread, u64 address);
-void aliases_release(struct thread *thread, u32 manner);
+void aliases_memory_fence(struct thread *thread);
+void aliases_strong_write(struct thread *thread, u32 manner);
 
 void aliases_pass_barrier(struct block *block);
 

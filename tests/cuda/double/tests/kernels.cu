@@ -73,6 +73,15 @@ KERNEL(switch_store) {
                  : "memory");
 }
 
+KERNEL(switch_post) {
+    __threadfence_system();
+    asm volatile("multimem.st.relaxed.sys.v4.f32 [%0], {%1, %1, %1, %1};" ::"l"(job.to), "r"(job.value)
+                 : "memory");
+    if (!job.flag) return;
+    __threadfence_system();
+    *(volatile uint32_t *)job.flag = 1;
+}
+
 KERNEL(switch_relay) {
     uint4 sum;
     if (threadIdx.x == 0)

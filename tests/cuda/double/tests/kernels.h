@@ -34,6 +34,7 @@ KERNEL(untranslated);
 /* These move 16 bytes at a multicast address. */
 KERNEL(switch_sum);   /* of `from` into `to`; `value` is the kind */
 KERNEL(switch_store); /* of `value` to `to` */
+KERNEL(switch_post);  /* a fence and a relaxed store to `to`; then, given a flag, the same to that */
 KERNEL(switch_relay); /* acquires flag[0], sums for each thread, then releases flag[1] */
 
 HOST void calculate_on_host(uint32_t a, uint32_t b, uint32_t *results);

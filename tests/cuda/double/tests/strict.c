@@ -136,6 +136,16 @@ TEST(an_alias_needs_a_fence_before_a_release) {
     assert_int_equal(relay_with("double_alias_1"), cudaErrorLaunchFailure);
 }
 
+TEST(a_fence_releases_only_the_accesses_before_it) {
+    setenv("CUDA_DOUBLE_STRICT", "on", 1);
+    struct team team = form_team(2);
+    struct job job = {.to = team.multicast[0], .value = 7};
+    assert_cuda(run_on(0, switch_post, job));
+    assert_int_equal(read_word(team.memory[1]), 7);
+    job.flag = pinned_words(1);
+    assert_int_equal(run_on(0, switch_post, job), cudaErrorLaunchFailure);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         isolated_test(a_blocking_launch_waits_unless_it_is_captured),
@@ -146,6 +156,7 @@ int main(void) {
         isolated_test(fenced_aliases_pass),
         isolated_test(an_alias_needs_a_fence_after_an_acquire),
         isolated_test(an_alias_needs_a_fence_before_a_release),
+        isolated_test(a_fence_releases_only_the_accesses_before_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
