@@ -49,7 +49,7 @@ struct options {
     int nranks, nnodes;  /* to start; 0 where not given */
     int gpus;            /* -1 is a GPU for each rank if there is any, and 0 is the host */
     int replays;         /* of a graph of the timed calls; 0 makes none */
-    bool library_memory, json, help;
+    bool library_memory, registered, json, help;
     const char *json_path;
 };
 

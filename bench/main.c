@@ -211,6 +211,10 @@ static weft_status_t set_up(struct bench *bench) {
     call->counts = calloc((size_t)call->nranks, sizeof *call->counts);
     if (!call->counts) return weft_fail_memory("the counts");
     for (int i = 0; i < 2 && status == WEFT_OK; i++) status = allocate(options, &bench->buffers[i]);
+    weft_registration_t registration; /* it ends with the communicator */
+    for (int i = 0; i < 2 && status == WEFT_OK && call->stream && options->registered; i++)
+        status = from_library(
+            weft_comm_register(call->comm, bench->device_buffers[i], options->most_bytes, &registration));
     return status == WEFT_OK && call->rank == 0
                ? report_open(&bench->report, call->nranks, nnodes, call->stream)
                : status;

@@ -55,7 +55,7 @@ void print_usage(void) {
          "many\n"
          "                        ranks; 0 uses host memory\n"
          "  -G, --cudagraph N     capture the timed calls in a graph, and replay it N times (0)\n"
-         "  --alloc KIND          host buffers from malloc, or from the library (malloc)\n"
+         "  --alloc KIND          buffers from malloc or the library, or on a GPU registered (malloc)\n"
          "  --json                print JSON in place of the table\n"
          "  -J, --output_file F   write JSON to a file as well\n"
          "  --ranks N             start N ranks on this machine (2, unless WEFT_WORLD_SIZE is set)\n"
@@ -98,9 +98,10 @@ static weft_status_t parse_flag(int flag, const char *text, char **argv, struct 
     case FLAG_RANKS: return weft_parse_int("--ranks", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nranks);
     case FLAG_NODES: return weft_parse_int("--nodes", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
     case FLAG_ALLOC:
-        status =
-            weft_parse_choice("--alloc", text, (const char *const[]){"malloc", "library", NULL}, &choice);
-        options->library_memory = choice;
+        status = weft_parse_choice("--alloc", text,
+                                   (const char *const[]){"malloc", "library", "registered", NULL}, &choice);
+        options->library_memory = choice > 0;
+        options->registered = choice == 2;
         break;
     default: return weft_refuse_flag(flag, argv);
     }

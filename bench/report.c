@@ -5,7 +5,9 @@
 
 weft_status_t report_open(struct report *report, int nranks, int nnodes, bool on_gpu) {
     const struct options *options = report->options;
-    const char *memory = on_gpu ? "gpu" : options->library_memory ? "library" : "malloc";
+    const char *memory = on_gpu                    ? (options->registered ? "registered" : "gpu")
+                         : options->library_memory ? "library"
+                                                   : "malloc";
     if (options->json_path && !(report->json = fopen(options->json_path, "we")))
         return weft_fail_errno("cannot write %s", options->json_path);
     if (!options->json)

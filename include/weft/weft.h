@@ -76,6 +76,7 @@ typedef enum {
 
 typedef struct weft_comm *weft_comm_t;
 typedef struct weft_request *weft_request_t;
+typedef struct weft_registration *weft_registration_t;
 
 /* ---- Library ---- */
 
@@ -162,11 +163,24 @@ WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **n
  * every communicator and holds a file descriptor: allocate few large buffers. 0 bytes give NULL. */
 WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
 
-/* The same on the host, or else plain memory of the GPU with this ordinal, which is not zeroed. */
+/* The same on the host, or else memory of the GPU with this ordinal, which is not zeroed, comes in pieces of
+ * 2 MiB, and suits weft_comm_register(). */
 WEFT_API weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device);
 
-/* Frees what one of those returned, once no call uses it. NULL is accepted. */
+/* Frees what one of those returned, once no call uses it and it is not registered. NULL is accepted. */
 WEFT_API weft_status_t weft_mem_free(void *pointer);
+
+/* Lets the GPUs of the other ranks read this buffer in place, which saves a copy in every call that uses a
+ * part of it. Collective, never deferred, and waits for this rank's earlier calls. Each rank gives a buffer
+ * of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
+ * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations. On the
+ * host this does nothing, and gives NULL. */
+WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
+                                          weft_registration_t *registration);
+
+/* Collective likewise: all ranks give what the same call gave them. The buffer may be freed after this, even
+ * if it fails, or after weft_comm_destroy(). NULL is accepted. */
+WEFT_API weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration);
 
 /* ---- Pre-multiplied sums ---- */
 

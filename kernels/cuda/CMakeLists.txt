@@ -11,7 +11,7 @@ list(APPEND code -gencode=arch=compute_${newest},code=compute_${newest})
 # A kernel with local memory may make its first launch wait for those that spin, so ptxas is to refuse any.
 set(no_local_memory -Xptxas=--warn-on-local-memory-usage,--warn-on-spills,--warning-as-error)
 file(GLOB headers CONFIGURE_DEPENDS *.cuh *.h)
-foreach(kernel quick round run)
+foreach(kernel quick round run trial)
     add_custom_command(OUTPUT ${kernel}.o
         COMMAND ${WEFT_NVCC_COMMAND} ${code} ${no_local_memory} -Xfatbin=-compress-all
                 -Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics

@@ -10,7 +10,7 @@ enum { PREMULTIPLIED = WEFT_FINAL + 1 }; /* a form: this rank's input to a pre-m
 
 /* The arrays are in shared memory. No pointer is `restrict`, since peers write what they point to. */
 struct Operands {
-    char *const *pointers; /* the sources, and then the destinations */
+    char *const *pointers; /* the sources, and then the destinations, which may be NULL */
     const uint8_t *forms;
     int nsources, nends;
     int result;
@@ -60,14 +60,14 @@ template <class W> DEVICE size_t copy_words(const Operands &operands, size_t don
     const W *source = (const W *)(operands.pointers[0] + done);
     size_t count = (bytes - done) / sizeof(W);
     for (size_t first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
-        W words[in_flight];
+        W words[in_flight] = {}; /* left unset, they would hold their registers through the whole kernel */
 #pragma unroll
         for (int i = 0; i < in_flight; i++)
             if (first + i * blockDim.x < count) words[i] = source[first + i * blockDim.x];
 #pragma unroll 1
         for (int end = 1; end < operands.nends; end++) {
             W *destination = (W *)(operands.pointers[end] + done);
-            if (destination == source) continue;
+            if (!operands.pointers[end] || destination == source) continue;
 #pragma unroll
             for (int i = 0; i < in_flight; i++)
                 if (first + i * blockDim.x < count) destination[first + i * blockDim.x] = words[i];
@@ -149,7 +149,7 @@ template <class F, bool wide, int N> class Reduction {
 
     __device__ __forceinline__ Values sum_group(int first, size_t index) const {
         int count = operands.nsources - first;
-        uint4 words[group];
+        uint4 words[group] = {};
 #pragma unroll
         for (int i = 0; i < group; i++)
             if (i == 0 || i < count) words[i] = load(first + i, index);
@@ -190,7 +190,42 @@ template <class F, bool wide, int N> class Reduction {
         for (int i = 0; i < N; i++) bits.items[i] = Format::narrow((typename Format::Value)values.items[i]);
 #pragma unroll 1
         for (int end = operands.nsources; end < operands.nends; end++)
-            deposit<sizeof bits, N == 1>(operands.pointers[end] + index * sizeof bits, bits_of<uint4>(bits));
+            if (operands.pointers[end])
+                deposit<sizeof bits, N == 1>(operands.pointers[end] + index * sizeof bits,
+                                             bits_of<uint4>(bits));
+    }
+
+    __device__ __forceinline__ void deliver(Values sum, size_t index) const {
+        if constexpr (F::is_real || wide)
+            if (arithmetic.op == WEFT_AVG && operands.result == WEFT_FINAL)
+                each(sum, [&](Value value, int) { return mean(value, arithmetic); });
+        if constexpr (wide)
+            if (operands.result == WEFT_PARTIAL) return store<P>(sum, index);
+        store<F>(sum, index);
+    }
+
+    /* One or two sources have too few loads in flight, unless a thread takes several places at once. */
+    __device__ __forceinline__ void run_few(size_t first, size_t end) const {
+        constexpr int places = 4;
+        bool both = operands.nsources == 2;
+#pragma unroll 1
+        for (size_t index = first + threadIdx.x; index < end;) {
+            uint4 left[places] = {}, right[places] = {};
+#pragma unroll
+            for (int i = 0; i < places; i++) {
+                size_t at = index + i * blockDim.x;
+                if (at < end) left[i] = load(0, at);
+                if (at < end && both) right[i] = load(1, at);
+            }
+#pragma unroll 1
+            for (int done = 0; done < places && index < end; done++, index += blockDim.x) {
+                Values sum = widen(0, left[0]);
+                if (both) apply(sum, widen(1, right[0]));
+                deliver(sum, index);
+#pragma unroll
+                for (int i = 1; i < places; i++) left[i - 1] = left[i], right[i - 1] = right[i];
+            }
+        }
     }
 
   public:
@@ -202,19 +237,11 @@ template <class F, bool wide, int N> class Reduction {
 
     /* In units of N elements. */
     __device__ __forceinline__ void run(size_t first, size_t end) const {
+        if constexpr (N > 1)
+            if (operands.nsources <= 2) return run_few(first, end);
 #pragma unroll 1
-        for (size_t index = first + threadIdx.x; index < end; index += blockDim.x) {
-            Values sum = sum_all(index);
-            if constexpr (F::is_real || wide)
-                if (arithmetic.op == WEFT_AVG && operands.result == WEFT_FINAL)
-                    each(sum, [&](Value value, int) { return mean(value, arithmetic); });
-            if constexpr (wide)
-                if (operands.result == WEFT_PARTIAL) {
-                    store<P>(sum, index);
-                    continue;
-                }
-            store<F>(sum, index);
-        }
+        for (size_t index = first + threadIdx.x; index < end; index += blockDim.x)
+            deliver(sum_all(index), index);
     }
 };
 

@@ -7,24 +7,38 @@
 enum {
     WEFT_GPU_MOST_BLOCKS = 32,
     WEFT_GPU_MOST_THREADS = 512,
-    WEFT_GPU_MOST_ENDS = 2048,   /* sources and destinations of one move */
-    WEFT_GPU_MOST_ERRANDS = 512, /* of one block */
-    WEFT_GPU_LABEL_BYTES = 128,  /* before the data in a slot */
+    WEFT_GPU_MOST_ENDS = 2048,            /* sources and destinations of one move */
+    WEFT_GPU_MOST_ERRANDS = 512,          /* of one block */
+    WEFT_GPU_LABEL_BYTES = 128,           /* before the data in a slot */
+    WEFT_GPU_BLOCK_SLOTS = 3,             /* of scratch */
+    WEFT_GPU_SEATS = 128,                 /* ranks that may map each other's memory */
+    WEFT_GPU_LEAST_LOAN_BYTES = 16 << 10, /* a loan costs two more trips than a copy */
     WEFT_GPU_QUICK_RANKS = 16,
     WEFT_GPU_QUICK_BYTES = 32 << 10, /* from all ranks together */
 };
 
 struct weft_gpu_label {
     uint64_t signature, bytes;
+    const char *loan;  /* or NULL: where the receiver finds the data, in place of the slot */
+    uint64_t recalled; /* the lender has given up, and its program may be using the buffer again */
 };
 
 /* One end of one direction of a channel. Each counter has one writer, and lies where its reader polls it. */
 struct weft_gpu_port {
-    char *slots;      /* WEFT_CHANNEL_ROOM of them, at the receiver */
-    uint64_t *heard;  /* the other end's count: of messages posted, or released */
-    uint64_t *told;   /* this end's */
-    uint64_t *wanted; /* or NULL: where a proxy learns how many messages this end waits for */
+    struct weft_gpu_label *labels[WEFT_CHANNEL_ROOM]; /* at the receiver */
+    char *slots[WEFT_CHANNEL_ROOM]; /* likewise, or in this GPU's part of the switch's memory */
+    uint64_t *heard;                /* the other end's count: of messages posted, or released */
+    uint64_t *told;                 /* this end's */
+    uint64_t *wanted;               /* or NULL: where a proxy learns how many messages this end waits for */
+    int32_t borrower;               /* the peer's seat, or -1 if it takes no loans */
     uint64_t count;   /* as `told`, but in this GPU's memory, and kept from one launch to the next */
+    const char *loan; /* that of the open message */
+};
+
+/* A registered buffer. Kernels read the table as it is now, so a graph may outlive a registration. */
+struct weft_gpu_region {
+    const char *start, *end;
+    const char *views[WEFT_GPU_SEATS]; /* `start` as each seat has mapped it, or NULL */
 };
 
 /* In pinned host memory. */
@@ -44,6 +58,7 @@ struct weft_gpu_site {
     uint64_t *moves_made; /* by block */
     uint64_t *broken;     /* set by a block that gave up, so that later launches do not pass on its garbage */
     uint64_t slot_bytes;  /* of data */
+    uint64_t to_switch;   /* added to an address in the switch's memory, it gives the multicast address */
 };
 
 struct weft_gpu_arithmetic {
@@ -58,12 +73,28 @@ struct weft_gpu_arithmetic {
 
 /* ---- A schedule. A lane's program is 32-bit words: a mark that is never 0, and then its moves. ---- */
 
+enum weft_gpu_action {
+    WEFT_GPU_COMBINE,
+    WEFT_GPU_COPY,
+    /* All ends are peers. The switch sums the sources into the tray, and copies the tray to the destinations.
+     */
+    WEFT_GPU_SWITCH,
+};
+
 struct weft_gpu_move {
     uint32_t words; /* with its ends and their lists of blocks, which follow */
     uint32_t nsources, nends, nblocks;
-    uint8_t result;
-    bool copies, writes_output;
+    uint8_t result, action;
+    bool writes_output;
+    uint8_t lending;
+    uint32_t lent;   /* the end whose memory it may lend */
     uint32_t blocks; /* in words from the move's start: the list of those whose lengths it moves */
+};
+
+/* Kinds of end beyond a schedule's. Both hold a whole message. */
+enum {
+    WEFT_GPU_TRAY = WEFT_SCRATCH + 1, /* private to the lane */
+    WEFT_GPU_OWN_TERM,                /* this GPU's term of the sum that a port's next message belongs to */
 };
 
 struct weft_gpu_end {
@@ -74,8 +105,9 @@ struct weft_gpu_end {
 
 struct weft_gpu_side {
     char *start;
-    uint64_t stride;                  /* in elements; 0 if it holds a single block */
-    const uint64_t *counts, *offsets; /* or NULL */
+    uint64_t stride;                      /* in elements; 0 if it holds a single block */
+    const uint64_t *counts, *offsets;     /* or NULL */
+    const struct weft_gpu_region *region; /* or NULL, if it is not to be lent */
 };
 
 struct weft_gpu_lane {
@@ -90,9 +122,10 @@ struct weft_gpu_run {
     uint64_t block, total, slice, nslices; /* as in a cut */
     int32_t vacant;                        /* the number of a block that is always empty */
     bool signs_lengths;                    /* only the two ends of a message know its block's length */
+    bool may_borrow;                       /* its slices are long enough for any rank to lend them */
     uint8_t widths[3];
 
-    char *scratch; /* twice a slot's bytes for each block */
+    char *scratch; /* for each block, two slots' bytes and then its tray */
     const uint32_t *programs_on_host;
     uint32_t *programs; /* a block copies its own from the host when it first runs */
     uint32_t copies;
@@ -122,7 +155,8 @@ enum { WEFT_GPU_STRIPES = 4 };
 /* One channel's share of a transfer: every WEFT_GPU_STRIPES-th slot's worth, from the `stripe`-th. */
 struct weft_gpu_errand {
     char *buffer;
-    const char *own_source; /* instead of a port, for a receive from this very rank */
+    const char *own_source;               /* instead of a port, for a receive from this very rank */
+    const struct weft_gpu_region *region; /* or NULL: that of a send's buffer */
     uint64_t bytes;
     uint32_t port;
     int32_t peer;
@@ -137,14 +171,24 @@ struct weft_gpu_round {
     uint32_t starts[WEFT_GPU_MOST_BLOCKS + 1]; /* of each block's */
 };
 
+/* ---- The switch's self-test ---- */
+
+enum { WEFT_GPU_TRIAL_TYPES = 3, WEFT_GPU_TRIAL_BYTES = 256 };
+
+/* Multicast addresses of so many bytes of float32, float16 and bfloat16, in a row. */
+struct weft_gpu_trial {
+    char *terms, *sums;
+};
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* For cudaLaunchKernel(). Each takes one of the three structs above. */
+/* For cudaLaunchKernel(). Each takes one of the structs above. */
 const void *weft_gpu_run_kernel(int type); /* WEFT_TYPES for one that only moves data */
 const void *weft_gpu_quick_kernel(int type);
 const void *weft_gpu_round_kernel(void);
+const void *weft_gpu_trial_kernel(void);
 
 #ifdef __cplusplus
 }

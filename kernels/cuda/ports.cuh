@@ -73,13 +73,17 @@ DEVICE void report_stranger(const weft_gpu_site &site, int peer) {
     while (!must_give_up(site)) __nanosleep(1000);
 }
 
-DEVICE weft_gpu_label *next_label(const weft_gpu_site &site, const weft_gpu_port &port) {
-    return (weft_gpu_label *)(port.slots +
-                              port.count % WEFT_CHANNEL_ROOM * (WEFT_GPU_LABEL_BYTES + site.slot_bytes));
+DEVICE weft_gpu_label *next_label(const weft_gpu_port &port) {
+    return port.labels[port.count % WEFT_CHANNEL_ROOM];
 }
 
-DEVICE char *next_data(const weft_gpu_site &site, const weft_gpu_port &port) {
-    return (char *)next_label(site, port) + WEFT_GPU_LABEL_BYTES;
+DEVICE char *next_slot(const weft_gpu_port &port) {
+    return port.slots[port.count % WEFT_CHANNEL_ROOM];
+}
+
+/* Where the open message's data is to be read or written. NULL for a sender that has lent it. */
+DEVICE char *message_data(const weft_gpu_port &port, bool sends) {
+    return !port.loan ? next_slot(port) : sends ? nullptr : (char *)port.loan;
 }
 
 /* Acquire: a sender comes after the receiver's reads of the slot, and a receiver after the sender's writes.
@@ -90,11 +94,12 @@ DEVICE bool is_ready(const weft_gpu_port &port, bool sends) {
 }
 
 /* At a port that is ready: a sender writes the label, and a receiver checks it. */
-DEVICE bool open_message(const weft_gpu_site &site, const weft_gpu_port &port, bool sends, int peer,
-                         weft_gpu_label label) {
-    weft_gpu_label *slot = next_label(site, port);
-    if (sends) *slot = label;
-    if (sends || (slot->signature == label.signature && slot->bytes == label.bytes)) return true;
+DEVICE bool open_message(const weft_gpu_site &site, weft_gpu_port &port, bool sends, int peer,
+                         weft_gpu_label wanted) {
+    weft_gpu_label *label = next_label(port);
+    if (sends) *label = wanted;
+    port.loan = sends ? wanted.loan : label->loan;
+    if (sends || (label->signature == wanted.signature && label->bytes == wanted.bytes)) return true;
     report_stranger(site, peer);
     return false;
 }

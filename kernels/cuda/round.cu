@@ -1,6 +1,7 @@
 /* A group's sends and receives. A block goes round its errands and moves a message for each one that is
  * ready, so none waits for another, whatever the order in which the ranks issued them. */
 #include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/loans.cuh"
 
 struct Progress {
     uint64_t offsets[WEFT_GPU_MOST_ERRANDS]; /* of each errand's next message, or DONE */
@@ -20,16 +21,29 @@ DEVICE int open_errand(const weft_gpu_site &site, const weft_gpu_errand &errand,
                        char **pointers) {
     char *other = (char *)errand.own_source + offset;
     if (!errand.own_source) {
-        const weft_gpu_port &port = site.ports[errand.port];
+        weft_gpu_port &port = site.ports[errand.port];
         if (!is_ready(port, errand.sends)) return NOT_READY;
-        if (!open_message(site, port, errand.sends, errand.peer,
-                          {errand.bytes, next_bytes(site, errand, offset)}))
-            return FAILED;
-        other = next_data(site, port);
+        uint64_t bytes = next_bytes(site, errand, offset);
+        const char *loan = make_loan(errand.region, port, errand.buffer + offset, bytes);
+        if (!open_message(site, port, errand.sends, errand.peer, {errand.bytes, bytes, loan})) return FAILED;
+        other = message_data(port, errand.sends);
     }
     pointers[!errand.sends] = errand.buffer + offset;
     pointers[errand.sends] = other;
     return READY;
+}
+
+/* By one thread. Returns false if the launch must end. */
+DEVICE bool close_errand(const weft_gpu_site &site, const weft_gpu_errand &errand, uint64_t &offset,
+                         uint64_t moves_made) {
+    uint64_t next = offset + WEFT_GPU_STRIPES * site.slot_bytes;
+    offset = next < errand.bytes ? next : DONE;
+    if (errand.own_source) return true;
+    weft_gpu_port &port = site.ports[errand.port];
+    Wait wait(site, moves_made);
+    if (!errand.sends && port.loan && !loan_has_held(port, errand.peer, wait)) return false;
+    close_message(port);
+    return true;
 }
 
 /* By one thread: waits for an errand that is ready, from the one after `last` on. Returns -1 if the launch is
@@ -63,20 +77,26 @@ extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
         progress.offsets[i] = errands[i].stripe * site.slot_bytes;
     }
     __syncthreads();
+    bool going = true;
     for (int i = -1;;) {
-        if (threadIdx.x == 0) progress.chosen = find_errand(site, errands, count, i, progress, ++moves_made);
+        if (threadIdx.x == 0)
+            progress.chosen = going ? find_errand(site, errands, count, i, progress, ++moves_made) : -1;
         __syncthreads();
         if ((i = progress.chosen) < 0) break;
-        uint64_t offset = progress.offsets[i], next = offset + WEFT_GPU_STRIPES * site.slot_bytes;
         int misalignment = (int)(((uintptr_t)progress.pointers[0] | (uintptr_t)progress.pointers[1]) % 16);
-        copy({progress.pointers, nullptr, 1, 2, WEFT_RAW, misalignment},
-             next_bytes(site, errands[i], offset));
+        if (progress.pointers[1])
+            copy({progress.pointers, nullptr, 1, 2, WEFT_RAW, misalignment},
+                 next_bytes(site, errands[i], progress.offsets[i]));
         __syncthreads();
-        if (threadIdx.x > 0) continue;
-        if (!errands[i].own_source) close_message(site.ports[errands[i].port]);
-        progress.offsets[i] = next < errands[i].bytes ? next : DONE;
+        if (threadIdx.x == 0) going = close_errand(site, errands[i], progress.offsets[i], moves_made);
     }
-    if (threadIdx.x == 0) site.moves_made[blockIdx.x] = moves_made;
+    if (threadIdx.x > 0) return;
+    for (int i = 0; i < count; i++) {
+        if (!errands[i].region) continue;
+        Wait wait(site, ++moves_made);
+        settle_loans(site.ports[errands[i].port], errands[i].peer, wait);
+    }
+    site.moves_made[blockIdx.x] = moves_made;
 }
 
 const void *weft_gpu_round_kernel(void) {

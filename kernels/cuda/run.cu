@@ -1,5 +1,7 @@
 /* The CUDA executor: each block runs one lane of a schedule, slice by slice. */
 #include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/loans.cuh"
+#include "kernels/cuda/switch.cuh"
 
 struct Board {
     char *pointers[WEFT_GPU_MOST_ENDS];
@@ -15,6 +17,9 @@ struct Act {
 
     __device__ const weft_gpu_end &end(unsigned index) const {
         return ((const weft_gpu_end *)(&move + 1))[index];
+    }
+    __device__ weft_gpu_port &port(unsigned index) const {
+        return run.site.ports[end(index).where];
     }
     __device__ int block(uint32_t list, unsigned index) const {
         return ((const int32_t *)&move)[list + index];
@@ -40,19 +45,70 @@ DEVICE uint64_t slice_length(const Act &act, unsigned index) {
     return length <= act.first ? 0 : min(length - act.first, act.run.slice);
 }
 
-/* `done` elements of each message belong to earlier blocks. */
+DEVICE char *own_scratch(const weft_gpu_run &run, unsigned slot) {
+    return run.scratch + (blockIdx.x * WEFT_GPU_BLOCK_SLOTS + slot) * run.site.slot_bytes;
+}
+
+DEVICE char *own_tray(const weft_gpu_run &run) {
+    return own_scratch(run, WEFT_GPU_BLOCK_SLOTS - 1);
+}
+
+DEVICE const weft_gpu_side &side_of(const Act &act, unsigned which) {
+    return act.end(which).kind == WEFT_INPUT ? act.run.input : act.run.output;
+}
+
+DEVICE char *locate_in_side(const Act &act, unsigned which, unsigned index) {
+    const weft_gpu_side &side = side_of(act, which);
+    uint64_t block = (uint64_t)act.block(act.end(which).where, index);
+    return side.start + ((side.offsets ? side.offsets[block] : block * side.stride) + act.first) *
+                            act.run.widths[WEFT_RAW];
+}
+
+/* `done` elements of each message belong to earlier blocks. Steps that lend have no earlier ones. */
 DEVICE char *locate(const Act &act, unsigned which, unsigned index, uint64_t done) {
     const weft_gpu_run &run = act.run;
     const weft_gpu_end &end = act.end(which);
-    if (end.kind == WEFT_PEERS)
-        return next_data(run.site, run.site.ports[end.where]) + done * act.width(which);
-    uint64_t block = (uint64_t)act.block(end.where, index);
+    if (end.kind == WEFT_INPUT || end.kind == WEFT_OUTPUT) return locate_in_side(act, which, index);
     if (end.kind == WEFT_SCRATCH)
-        return run.scratch + blockIdx.x * 2 * run.site.slot_bytes +
-               block * run.slice * run.widths[WEFT_PARTIAL];
-    const weft_gpu_side &side = end.kind == WEFT_INPUT ? run.input : run.output;
-    return side.start +
-           ((side.offsets ? side.offsets[block] : block * side.stride) + act.first) * run.widths[WEFT_RAW];
+        return own_scratch(run, 0) + act.block(end.where, index) * run.slice * run.widths[WEFT_PARTIAL];
+    char *message = end.kind == WEFT_PEERS      ? message_data(act.port(which), which >= act.move.nsources)
+                    : end.kind == WEFT_GPU_TRAY ? own_tray(run)
+                                                : next_slot(act.port(which));
+    return message + done * act.width(which);
+}
+
+/* ---- Loans ---- */
+
+/* That of the memory which the move may lend, or NULL. */
+DEVICE const weft_gpu_region *lending_region(const Act &act) {
+    const weft_gpu_run &run = act.run;
+    if (act.move.lending == WEFT_LEND_NEVER ||
+        (act.move.lending == WEFT_LEND_OUT_OF_PLACE && run.input.start == run.output.start) ||
+        (run.arithmetic.premultiplied && act.end(act.move.lent).kind == WEFT_INPUT))
+        return nullptr;
+    return side_of(act, act.move.lent).region;
+}
+
+DEVICE const char *lend(const Act &act, unsigned which, uint64_t bytes) {
+    const weft_gpu_region *region = lending_region(act);
+    return region ? make_loan(region, act.port(which), locate_in_side(act, act.move.lent, 0), bytes)
+                  : nullptr;
+}
+
+DEVICE bool loans_have_held(const Act &act, uint64_t moves_made) {
+    Wait wait(act.run.site, moves_made);
+    for (unsigned i = threadIdx.x; i < act.move.nsources; i += blockDim.x)
+        if (act.end(i).kind == WEFT_PEERS && act.port(i).loan &&
+            !loan_has_held(act.port(i), act.end(i).peer, wait))
+            return false;
+    return true;
+}
+
+DEVICE void settle_move(const Act &act, uint64_t moves_made) {
+    if (!lending_region(act)) return;
+    Wait wait(act.run.site, moves_made);
+    for (unsigned i = act.move.nsources + threadIdx.x; i < act.move.nends; i += blockDim.x)
+        if (act.end(i).kind == WEFT_PEERS) settle_loans(act.port(i), act.end(i).peer, wait);
 }
 
 /* ---- Moves. Thread i stands for the block at end i, and every blockDim.x-th after it. ---- */
@@ -64,31 +120,55 @@ DEVICE bool open_messages(const Act &act, uint64_t count, uint64_t moves_made) {
     for (unsigned i = threadIdx.x; i < act.move.nends; i += blockDim.x) {
         const weft_gpu_end &end = act.end(i);
         if (end.kind != WEFT_PEERS) continue;
-        const weft_gpu_port &port = run.site.ports[end.where];
         bool sends = i >= act.move.nsources;
-        while (!is_ready(port, sends))
+        uint64_t bytes = count * act.width(i);
+        const char *loan = sends ? lend(act, i, bytes) : nullptr;
+        while (!is_ready(act.port(i), sends))
             if (!wait.pause(end.peer)) return false;
-        if (!open_message(run.site, port, sends, end.peer, {signature, count * act.width(i)})) return false;
+        if (!open_message(run.site, act.port(i), sends, end.peer, {signature, bytes, loan})) return false;
     }
     return true;
 }
 
 template <class F> DEVICE void process_block(const Act &act, unsigned index, uint64_t done, uint64_t count) {
     const weft_gpu_move &move = act.move;
-    bool premultiplied = act.run.arithmetic.premultiplied;
+    bool premultiplied = act.run.arithmetic.premultiplied, delivers = false;
     uintptr_t bits = 0;
     for (unsigned i = threadIdx.x; i < move.nends; i += blockDim.x) {
         bits |= (uintptr_t)(act.board.pointers[i] = locate(act, i, index, done));
+        delivers |= i >= move.nsources && act.board.pointers[i];
         act.board.forms[i] =
             premultiplied && act.end(i).kind == WEFT_INPUT ? (uint8_t)PREMULTIPLIED : act.end(i).form;
     }
+    if (!__syncthreads_or(delivers)) return;
     int misalignment = __syncthreads_or(bits % 16 != 0) ? 4 + !!__syncthreads_or(bits % 4 != 0) : 0;
     Operands operands = {act.board.pointers, act.board.forms, (int)move.nsources,
                          (int)move.nends,    move.result,     misalignment};
-    if (move.copies && act.board.forms[0] != PREMULTIPLIED)
+    if (move.action == WEFT_GPU_COPY && act.board.forms[0] != PREMULTIPLIED)
         copy(operands, count * act.run.widths[move.result]);
     else if constexpr (!std::is_void<F>::value)
         reduce<F, true>(operands, act.run.arithmetic, count);
+    __syncthreads();
+}
+
+template <class F> DEVICE void process_blocks(const Act &act, uint64_t count) {
+    uint64_t done = 0;
+    for (unsigned index = 0; done < count; index++) {
+        uint64_t length = slice_length(act, index);
+        if (length > 0) process_block<F>(act, index, done, length);
+        done += length;
+    }
+}
+
+/* The ports of one sum, or of one copy, move in step, so any of them tells the slot. */
+template <class F> DEVICE void process_in_switch(const Act &act, uint64_t count) {
+    const weft_gpu_move &move = act.move;
+    auto multicast = [&](unsigned which) {
+        return (uint4 *)((uintptr_t)next_slot(act.port(which)) + act.run.site.to_switch);
+    };
+    pass_switch<F>(move.nsources > 0 ? multicast(0) : nullptr, (uint4 *)own_tray(act.run),
+                   move.nends > move.nsources ? multicast(move.nsources) : nullptr,
+                   (unsigned)count * act.run.widths[WEFT_RAW]);
     __syncthreads();
 }
 
@@ -98,15 +178,13 @@ template <class F> DEVICE bool make_move(const Act &act, uint64_t moves_made) {
     for (unsigned index = 0; index < act.move.nblocks; index++) count += slice_length(act, index);
     if (count == 0 && act.first > 0) return true;
     if (!__syncthreads_and(open_messages(act, count, moves_made))) return false;
-
-    uint64_t done = 0;
-    for (unsigned index = 0; done < count; index++) {
-        uint64_t length = slice_length(act, index);
-        if (length > 0) process_block<F>(act, index, done, length);
-        done += length;
-    }
+    if (switch_can_sum<F> && act.move.action == WEFT_GPU_SWITCH)
+        process_in_switch<F>(act, count);
+    else
+        process_blocks<F>(act, count);
+    if (act.run.may_borrow && !__syncthreads_and(loans_have_held(act, moves_made))) return false;
     for (unsigned i = threadIdx.x; i < act.move.nends; i += blockDim.x)
-        if (act.end(i).kind == WEFT_PEERS) close_message(act.run.site.ports[act.end(i).where]);
+        if (act.end(i).kind == WEFT_PEERS) close_message(act.port(i));
     __syncthreads(); /* another thread may stand at the same port in the next move */
     return true;
 }
@@ -126,10 +204,14 @@ template <class F> DEVICE void run_lane(const weft_gpu_run &run) {
     const auto &lane = run.lanes[blockIdx.x];
     uint64_t moves_made = run.site.moves_made[blockIdx.x];
     const uint32_t *program = load_program(run, lane);
-    for (uint64_t slice = lane.copy; slice < run.nslices; slice += run.copies)
-        for (const uint32_t *word = program + 1; word < program + lane.words; word += *word)
-            if (!make_move<F>({run, board, *(const weft_gpu_move *)word, slice * run.slice}, ++moves_made))
-                return;
+    const uint32_t *first = program + 1, *end = program + lane.words;
+    bool going = true;
+    for (uint64_t slice = lane.copy; slice < run.nslices && going; slice += run.copies)
+        for (const uint32_t *word = first; word < end && going; word += *word)
+            going = make_move<F>({run, board, *(const weft_gpu_move *)word, slice * run.slice}, ++moves_made);
+    if (run.input.region || run.output.region)
+        for (const uint32_t *word = first; word < end; word += *word)
+            settle_move({run, board, *(const weft_gpu_move *)word, 0}, ++moves_made);
     if (threadIdx.x == 0) run.site.moves_made[blockIdx.x] = moves_made;
 }
 

@@ -34,11 +34,24 @@ static inline weft_status_t weft_check_span(const char *role, struct weft_span s
     return span.start || span.bytes == 0 ? WEFT_OK : weft_refuse("the %s is NULL", role);
 }
 
+weft_status_t weft_probe_pointer(weft_comm_t comm, const char *role, const void *pointer);
+
+/* GPUs get their addresses in granules of 2 MiB, and a host communicator asks about each only once. */
+static inline uintptr_t weft_granule_of(const void *pointer) {
+    return ((uintptr_t)pointer >> 21) + 1;
+}
+
+static inline weft_status_t weft_check_pointer(weft_comm_t comm, const char *role, struct weft_span span) {
+    uintptr_t granule = weft_granule_of(span.start);
+    bool known =
+        atomic_load_explicit(&comm->readable[granule % WEFT_KNOWN_GRANULES], memory_order_relaxed) == granule;
+    return known || span.bytes == 0 ? WEFT_OK : weft_probe_pointer(comm, role, span.start);
+}
+
 static inline weft_status_t weft_check_memory(weft_comm_t comm, struct weft_span input,
                                               struct weft_span output) {
-    if (!comm->gpu) return WEFT_OK;
-    weft_status_t status = weft_gpu_check_pointer("input", input.bytes ? input.start : NULL);
-    return status == WEFT_OK ? weft_gpu_check_pointer("output", output.bytes ? output.start : NULL) : status;
+    weft_status_t status = weft_check_pointer(comm, "input", input);
+    return status == WEFT_OK ? weft_check_pointer(comm, "output", output) : status;
 }
 
 static inline weft_status_t weft_check_op(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call) {

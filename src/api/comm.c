@@ -45,14 +45,19 @@ static weft_status_t agree_on_settings(weft_comm_t comm) {
 static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct weft_place *place) {
     if (parent) *comm->settings.topo_file = *comm->settings.nccl_topo_file = '\0';
     weft_status_t status = weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), place);
-    if (parent) place->attachment = *parent->cluster.ranks[parent->rank].attachment;
-    return status == WEFT_OK && !parent && comm->device != WEFT_ON_HOST
-               ? weft_gpu_place(comm->device, &comm->settings, place)
-               : status;
+    if (parent) {
+        place->attachment = *parent->cluster.ranks[parent->rank].attachment;
+        place->clique = parent->clique;
+    } else if (status == WEFT_OK && comm->device != WEFT_ON_HOST) {
+        status = weft_gpu_place(comm->device, &comm->settings, place);
+    }
+    if (comm->settings.in_switch == WEFT_OFF) place->attachment.reduces_in_switch = false;
+    comm->clique = place->clique;
+    return status;
 }
 
 static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
-    struct weft_place own, *all = calloc((size_t)comm->nranks, sizeof own);
+    struct weft_place own = {0}, *all = calloc((size_t)comm->nranks, sizeof own);
     weft_status_t status = all ? find_place(comm, parent, &own) : weft_fail_memory("the ranks' places");
     if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
     if (status == WEFT_OK)

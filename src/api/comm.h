@@ -6,6 +6,8 @@
 #include "base/process.h"
 #include "executor/cuda/gpu.h"
 
+enum { WEFT_KNOWN_GRANULES = 512 };
+
 struct weft_comm {
     int rank, nranks;
     unsigned generation;
@@ -15,7 +17,10 @@ struct weft_comm {
     struct weft_recipes recipes;
     struct weft_control *control;
     struct weft_cluster cluster;
+    uint64_t clique; /* of this rank's place, for a split */
     struct weft_settings settings;
+
+    _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
 
     pthread_mutex_t operators_lock;
     struct weft_operator *operators;

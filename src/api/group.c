@@ -54,6 +54,9 @@ static void keep_arrays(struct noted *noted, size_t length) {
 }
 
 static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct weft_operation *operation) {
+    weft_comm_t before = calls->last ? calls->last->comm : comm;
+    if (comm->gpu && before->gpu && weft_gpu_check_pair(before->gpu, comm->gpu) != WEFT_OK)
+        return weft_reject("in a group", WEFT_INVALID_USAGE);
     size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
     struct noted *noted = malloc(sizeof *noted + 4 * length * sizeof(size_t));
     if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));

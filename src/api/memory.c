@@ -1,6 +1,6 @@
 #include "channel/memory.h"
 
-#include "api/comm.h"
+#include "api/checks.h"
 
 weft_status_t weft_mem_alloc(void **pointer, size_t bytes) {
     if (!pointer) return weft_refuse_null("the pointer for the memory");
@@ -16,5 +16,39 @@ weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device) {
 }
 
 weft_status_t weft_mem_free(void *pointer) {
-    return !pointer || weft_gpu_free(pointer) ? WEFT_OK : weft_memory_free(pointer);
+    weft_status_t status = WEFT_OK;
+    return !pointer || weft_gpu_free(pointer, &status) ? status : weft_memory_free(pointer);
+}
+
+/* The host cannot read a GPU's memory, which tells the two apart with no CUDA call. */
+weft_status_t weft_probe_pointer(weft_comm_t comm, const char *role, const void *pointer) {
+    if (comm->gpu) return weft_gpu_check_pointer(comm->gpu, role, pointer);
+    if (!weft_is_readable(pointer))
+        return weft_refuse(
+            "the %s (%p) is not host memory; for a GPU's buffers, create the communicator on that GPU", role,
+            pointer);
+    uintptr_t granule = weft_granule_of(pointer);
+    atomic_store_explicit(&comm->readable[granule % WEFT_KNOWN_GRANULES], granule, memory_order_relaxed);
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
+                                 weft_registration_t *registration) {
+    if (registration) *registration = NULL;
+    if (!comm || !registration)
+        return weft_refuse_null(comm ? "the pointer for the registration" : "the communicator");
+    struct weft_span span = {buffer, bytes};
+    weft_status_t status = weft_comm_check_process(comm);
+    if (status == WEFT_OK) status = weft_check_size(bytes, 1, WEFT_UINT8, &bytes);
+    if (status == WEFT_OK) status = weft_check_span("buffer", span);
+    if (status == WEFT_OK) status = weft_check_pointer(comm, "buffer", span);
+    if (status != WEFT_OK) return weft_fail(status, "%s: %s", __func__, weft_error_text());
+    return comm->gpu ? weft_gpu_register(comm->gpu, buffer, bytes, registration) : WEFT_OK;
+}
+
+weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration) {
+    if (!comm) return weft_refuse_null("the communicator");
+    weft_status_t status = weft_comm_check_process(comm);
+    return status == WEFT_OK && comm->gpu && registration ? weft_gpu_deregister(comm->gpu, registration)
+                                                          : status;
 }

@@ -21,7 +21,7 @@ weft_status_t weft_op_create_premul_sum(weft_op_t *op, const void *scalar, weft_
     if ((unsigned)residence > WEFT_SCALAR_IMMEDIATE)
         return weft_refuse("%s: residence %d is unknown", __func__, (int)residence);
     if (comm->gpu && residence == WEFT_SCALAR_DEFERRED &&
-        weft_gpu_check_pointer("deferred scalar", scalar) != WEFT_OK)
+        weft_gpu_check_pointer(comm->gpu, "deferred scalar", scalar) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     struct weft_operator *made = calloc(1, sizeof *made);
     if (!made) return weft_fail_memory("an operator");

@@ -1,6 +1,7 @@
 #include "api/recipes.h"
 
 #include "base/log.h"
+#include "plan/registry.h"
 
 #include <stdlib.h>
 
@@ -106,12 +107,15 @@ weft_status_t weft_recipes_find(void *context, const struct weft_collective_call
 
 /* ---- For the CUDA executor, which keeps its own ---- */
 
-static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shape *shape) {
+static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shape *shape, bool has_switch) {
     const struct weft_recipes *recipes = context;
     struct weft_question question = ask(shape, &recipes->engine->mesh.options);
+    question.switch_can_reduce =
+        has_switch && weft_switch_can_reduce(shape->type, shape->op, question.partial_bytes);
     const struct weft_algorithm *algorithm = weft_planner_choose(recipes->planner, &question).algorithm;
     const char *name = weft_algorithm_name(algorithm);
-    return (struct weft_gpu_plan){algorithm, name, question.partial_bytes, strcmp(name, "one_shot") == 0};
+    return (struct weft_gpu_plan){algorithm, name, question.partial_bytes, algorithm->in_switch,
+                                  strcmp(name, "one_shot") == 0};
 }
 
 static weft_status_t build_for_gpu(void *context, const void *algorithm, int root,

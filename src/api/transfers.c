@@ -16,10 +16,10 @@ static weft_status_t check(weft_comm_t comm, size_t count, weft_type_t type,
     if (call->envelope && call->envelope->size < sizeof *call->envelope)
         return weft_refuse("the envelope's size is %zu: set it to sizeof(weft_envelope_t)",
                            call->envelope->size);
-    if (!comm->gpu) return WEFT_OK;
-    if (call->tag != 0 || call->peer == WEFT_ANY_SOURCE || call->envelope)
+    if (comm->gpu && (call->tag != 0 || call->peer == WEFT_ANY_SOURCE || call->envelope))
         return weft_refuse("on a GPU, a message has no tag, wildcard or envelope");
-    return weft_gpu_check_pointer(call->sends ? "input" : "output", call->bytes ? call->buffer : NULL);
+    return weft_check_pointer(comm, call->sends ? "input" : "output",
+                              (struct weft_span){call->buffer, call->bytes});
 }
 
 static weft_status_t issue(const char *function, weft_comm_t comm, void *stream, size_t count,

@@ -4,12 +4,14 @@
 #include "base/hash.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The lock is held across fork(), so a child sees a whole table. */
@@ -112,4 +114,11 @@ uint64_t weft_random(void) {
         value = weft_hash(weft_hash(value, (uintptr_t)&value), atomic_fetch_add(&calls, 1));
     }
     return value != 0 ? value : 1;
+}
+
+/* This futex call compares the word and then moves no waiter. No sandbox forbids it. */
+bool weft_is_readable(const void *address) {
+    uint32_t other = 0;
+    uintptr_t word = (uintptr_t)address / sizeof other * sizeof other;
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &other, 0) >= 0 || errno != EFAULT;
 }

@@ -1,10 +1,11 @@
-/* Being a good guest in the user's process: descriptors, threads and randomness. */
+/* Being a good guest in the user's process: descriptors, threads, memory and randomness. */
 #ifndef WEFT_BASE_PROCESS_H
 #define WEFT_BASE_PROCESS_H
 
 #include "base/status.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Notes a new close-on-exec descriptor, so that a forked child closes it: a child that kept a socket open
@@ -21,6 +22,9 @@ unsigned weft_generation(void);
 
 /* Starts a joinable thread that takes no signals but its own faults. `name` has at most 15 characters. */
 weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Whether the CPU could read this byte, found without a fault. */
+bool weft_is_readable(const void *address);
 
 /* Unpredictable, and never 0. */
 uint64_t weft_random(void);

@@ -23,10 +23,10 @@ struct weft_settings {
     bool deterministic;
     int accumulate; /* enum weft_accumulate */
     int gpu_blocks, gpu_threads;
-    int single_copy; /* enum weft_switch */
-    int simd;        /* enum weft_simd */
-    int device;      /* enum weft_device */
-    int debug;       /* enum weft_log_level */
+    int in_switch, single_copy; /* enum weft_switch */
+    int simd;                   /* enum weft_simd */
+    int device;                 /* enum weft_device */
+    int debug;                  /* enum weft_log_level */
     char transport[WEFT_SETTING_BYTES];
     char plugin_path[WEFT_SETTING_BYTES];
     char socket_ifname[WEFT_SETTING_BYTES];

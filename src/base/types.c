@@ -11,6 +11,11 @@ size_t weft_partial_bytes(weft_type_t type, weft_op_t op, bool wide) {
     return wide || bytes == 1 || (type == WEFT_FLOAT16 && op == WEFT_AVG) ? sizeof(float) : bytes;
 }
 
+bool weft_switch_can_reduce(weft_type_t type, weft_op_t op, size_t partial_bytes) {
+    return (type == WEFT_FLOAT32 || type == WEFT_FLOAT16 || type == WEFT_BFLOAT16) &&
+           (op == WEFT_SUM || op == WEFT_AVG) && partial_bytes == weft_type_bytes(type);
+}
+
 const char *weft_type_name(weft_type_t type) {
     static const char *const names[WEFT_TYPES] = {"int8",    "uint8",    "int32",       "uint32",
                                                   "int64",   "uint64",   "float16",     "float32",

@@ -56,6 +56,9 @@ static inline bool weft_collective_has_root(enum weft_collective collective) {
  * `wide` asks for it, else the element's. */
 size_t weft_partial_bytes(weft_type_t type, weft_op_t op, bool wide);
 
+/* Whether an NVSwitch can do a domain's part of such a reduction. */
+bool weft_switch_can_reduce(weft_type_t type, weft_op_t op, size_t partial_bytes);
+
 const char *weft_type_name(weft_type_t type);
 const char *weft_type_spellings(weft_type_t type); /* its name, and others that people use, after '|' */
 const char *weft_op_name(weft_op_t op);            /* every created operator is "premul_sum" */

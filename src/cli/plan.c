@@ -112,7 +112,9 @@ static struct weft_question ask(const struct options *options, const struct weft
                          ? weft_partial_bytes(options->type, WEFT_SUM, wide)
                          : width;
     return (struct weft_question){options->collective, 0, width, partial,
-                                  .switch_can_reduce = partial == width && width > 1};
+                                  .switch_can_reduce =
+                                      settings->in_switch != WEFT_OFF &&
+                                      weft_switch_can_reduce(options->type, WEFT_SUM, partial)};
 }
 
 static weft_status_t draw(const struct weft_forecast *forecast, const char *path) {

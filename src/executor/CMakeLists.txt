@@ -6,8 +6,9 @@ weft_add_part(executor
 # It leaves the CUDA runtime to whoever links it.
 if(WEFT_HAS_CUDA)
     weft_add_part(cuda_executor
-                  SOURCES cuda/arena.c cuda/errands.c cuda/executor.c cuda/launch.c cuda/links.c cuda/program.c
-                          cuda/proxy.c cuda/runtime.c cuda/spares.c cuda/watch.c
+                  SOURCES cuda/arena.c cuda/errands.c cuda/executor.c cuda/launch.c cuda/links.c cuda/memory.c
+                          cuda/place.c cuda/ports.c cuda/program.c cuda/proxy.c cuda/recipes.c cuda/regions.c
+                          cuda/runtime.c cuda/spares.c cuda/switch.c cuda/trial.c cuda/virtual.c cuda/watch.c
                   USES weft_executor weft_cuda_kernels)
     target_include_directories(weft_cuda_executor SYSTEM PRIVATE ${WEFT_CUDA_INCLUDE})
 else()

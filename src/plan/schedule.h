@@ -46,7 +46,8 @@ enum weft_operand_kind {
 };
 
 /* What an NVSwitch does with the messages of an operand. It changes their price, and for a sum the order of
- * its terms, but not what they mean. */
+ * its terms, but not what they mean. A sum has a term from every rank of a domain, the receiver's being its
+ * input, and a copy goes to them all. Sums take the lower half of the channels, and copies the upper. */
 enum weft_switching { WEFT_UNSWITCHED, WEFT_SWITCH_SUMS, WEFT_SWITCH_COPIES };
 
 struct weft_operand {

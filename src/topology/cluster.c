@@ -16,7 +16,7 @@ struct crowd {
  * different entry from each rank, but the pages of most are never touched. */
 struct census {
     struct weft_index nodes, islands, attachments, crowd_numbers;
-    int *node_sizes;
+    int *node_sizes, *island_sizes;
     struct crowd *crowds;
     int (*crowds_of)[2]; /* each rank's: its machine, and its group or its machine again */
 };
@@ -54,10 +54,15 @@ static bool count_rank(struct census *census, const struct weft_place *place, in
     int kind = weft_index_number(&census->attachments, hash_attachment(&place->attachment));
     if (node < 0 || island < 0 || kind < 0) return false;
     cluster->attachments[kind] = place->attachment;
-    cluster->ranks[rank] =
-        (struct weft_rank_place){node, census->node_sizes[node]++, place->numa, .island = island,
-                                 .attachment = &cluster->attachments[kind]};
+    cluster->ranks[rank] = (struct weft_rank_place){node,
+                                                    census->node_sizes[node]++,
+                                                    place->numa,
+                                                    .island = island,
+                                                    .island_rank = census->island_sizes[island]++,
+                                                    .attachment = &cluster->attachments[kind]};
     if (census->node_sizes[node] > cluster->largest_node) cluster->largest_node = census->node_sizes[node];
+    if (census->island_sizes[island] > cluster->largest_island)
+        cluster->largest_island = census->island_sizes[island];
     if (place->l2_bytes < cluster->l2_bytes) cluster->l2_bytes = place->l2_bytes;
     if (place->l3_bytes < cluster->l3_bytes) cluster->l3_bytes = place->l3_bytes;
     cluster->any_on_gpus |= place->attachment.gpu >= 0;
@@ -76,9 +81,10 @@ static void note_crowding(const struct crowd *crowd, int rank, struct weft_clust
 static bool take_census(struct weft_places places, struct weft_cluster *cluster) {
     size_t nranks = (size_t)cluster->nranks;
     struct census census = {.node_sizes = calloc(nranks, sizeof *census.node_sizes),
+                            .island_sizes = calloc(nranks, sizeof *census.island_sizes),
                             .crowds = calloc(2 * nranks, sizeof *census.crowds),
                             .crowds_of = calloc(nranks, sizeof *census.crowds_of)};
-    bool done = census.node_sizes && census.crowds && census.crowds_of;
+    bool done = census.node_sizes && census.island_sizes && census.crowds && census.crowds_of;
     for (int rank = 0; rank < cluster->nranks && done; rank++)
         done = count_rank(&census, places.get(places.context, rank), rank, cluster);
     for (int rank = 0; rank < cluster->nranks && done; rank++)
@@ -89,6 +95,7 @@ static bool take_census(struct weft_places places, struct weft_cluster *cluster)
     weft_index_free(&census.attachments);
     weft_index_free(&census.crowd_numbers);
     free(census.node_sizes);
+    free(census.island_sizes);
     free(census.crowds);
     free(census.crowds_of);
     return done;

@@ -70,8 +70,9 @@ struct weft_rank_place {
     int node;       /* numbered by lowest rank */
     int local_rank; /* among the node's ranks, in rank order */
     int numa;
-    bool crowded; /* its machine's ranks outnumber the union of their CPUs, or its group's their quota */
-    int island;   /* equal for ranks that need no network to reach each other */
+    bool crowded;    /* its machine's ranks outnumber the union of their CPUs, or its group's their quota */
+    int island;      /* equal for ranks that need no network to reach each other */
+    int island_rank; /* among those, in rank order */
     int position, domain; /* in the layout */
     const struct weft_attachment *attachment;
 };
@@ -94,10 +95,10 @@ struct weft_layout {
 /* The same on every rank. */
 struct weft_cluster {
     int nranks, nnodes;
-    int largest_node;                /* in ranks */
-    double ranks_per_cpu;            /* on the most crowded machine; at least 1 */
-    size_t l2_bytes, l3_bytes;       /* the smallest of any rank */
-    bool on_gpus, reduces_in_switch; /* true of every rank */
+    int largest_node, largest_island; /* in ranks */
+    double ranks_per_cpu;             /* on the most crowded machine; at least 1 */
+    size_t l2_bytes, l3_bytes;        /* the smallest of any rank */
+    bool on_gpus, reduces_in_switch;  /* true of every rank */
     bool any_on_gpus;
     struct weft_rank_place *ranks;
     struct weft_layout layout;

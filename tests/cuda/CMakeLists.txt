@@ -11,7 +11,7 @@ set(double ${PROJECT_BINARY_DIR}/tests/cuda-double)
 
 # The shipped kernels' PTX, translated.
 file(GLOB kernel_sources ${PROJECT_SOURCE_DIR}/kernels/cuda/*)
-foreach(kernel quick round run)
+foreach(kernel quick round run trial)
     add_custom_command(OUTPUT ${kernel}.ptx
         COMMAND ${WEFT_NVCC_COMMAND} -arch=sm_90 -ptx ${PROJECT_SOURCE_DIR}/kernels/cuda/${kernel}.cu -o ${kernel}.ptx
         DEPENDS ${kernel_sources} ${PROJECT_SOURCE_DIR}/src/plan/schedule.h
@@ -25,7 +25,7 @@ weft_add_nccl(weft_nccl_on_double weft_on_double)
 set_target_properties(weft_on_double weft_nccl_on_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${double}
                                                                     INSTALL_RPATH "$ORIGIN")
 
-set(on_double LD_LIBRARY_PATH=${double} TSAN_OPTIONS=atexit_sleep_ms=0)
+set(on_double LD_LIBRARY_PATH=${double} CUDA_DOUBLE_STRICT=on TSAN_OPTIONS=atexit_sleep_ms=0)
 
 # weft_add_gpu_test(NAME SOURCE [LIBRARY...])
 function(weft_add_gpu_test name source)
@@ -37,6 +37,13 @@ weft_add_gpu_test(gpu_collectives collectives.c)
 weft_add_gpu_test(gpu_lifetimes lifetimes.c)
 weft_add_gpu_test(gpu_numerics ../api/numerics.c)
 weft_add_gpu_test(gpu_nccl nccl.c weft_nccl)
+weft_add_gpu_test(gpu_registered registered.c)
+weft_add_gpu_test(gpu_switch switch.c)
+weft_add_gpu_test(gpu_fabric fabric.c)
+
+# These need NVLink, which the double of NVML supplies.
+set(with_nvml LD_LIBRARY_PATH=${double}:${PROJECT_BINARY_DIR}/tests/nvml CUDA_DOUBLE_STRICT=on)
+set_tests_properties(gpu_switch gpu_fabric PROPERTIES ENVIRONMENT "${with_nvml};TSAN_OPTIONS=atexit_sleep_ms=0")
 
 add_executable(weft-bench-on-double ${PROJECT_SOURCE_DIR}/bench/device.c)
 target_link_libraries(weft-bench-on-double PRIVATE weft_bench weft_on_double cuda_double)

@@ -69,13 +69,6 @@ static void eight_ranks_hold_under_64_mib(struct rank *self) {
     check_collectives(self->comm, 5000, 0);
 }
 
-/* ThreadSanitizer keeps a clock for each CUDA thread, and the whole matrix would take it many minutes. */
-#ifdef __SANITIZE_THREAD__
-#define MATRIX(...) JOB(__VA_ARGS__, .long_only = true)
-#else
-#define MATRIX(...) JOB(__VA_ARGS__)
-#endif
-
 #define NO_VMM "CUDA_DOUBLE_VMM=off"
 
 int main(int argc, char **argv) {

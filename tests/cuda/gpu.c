@@ -8,6 +8,8 @@ enum { ALIGNMENT = 256 };
 
 static const size_t heap_bytes = 96 * MIB;
 
+bool heaps_are_shareable;
+
 static _Thread_local struct {
     cudaStream_t stream;
     char *start;
@@ -30,9 +32,18 @@ int device_for(const struct rank *self) {
     EXPECT_CUDA(cudaSetDevice(self->rank % count));
     if (heap.start) return self->rank % count;
     EXPECT_CUDA(cudaStreamCreateWithFlags(&heap.stream, cudaStreamNonBlocking));
-    EXPECT_CUDA(cudaMalloc(&start, heap_bytes));
+    if (heaps_are_shareable)
+        EXPECT_OK(weft_mem_alloc_on(&start, heap_bytes, WEFT_ON_CURRENT_GPU));
+    else
+        EXPECT_CUDA(cudaMalloc(&start, heap_bytes));
     heap.start = start;
     return self->rank % count;
+}
+
+weft_registration_t register_heap(weft_comm_t comm, bool takes_part) {
+    weft_registration_t registration;
+    EXPECT_OK(weft_comm_register(comm, heap.start, takes_part ? heap_bytes : 0, &registration));
+    return registration;
 }
 
 void *own_stream(void) {

@@ -11,4 +11,17 @@ void expect_cuda(const char *file, int line, const char *call, cudaError_t error
 
 #define EXPECT_CUDA(call) expect_cuda(__FILE__, __LINE__, #call, call)
 
+/* ThreadSanitizer keeps a clock for each CUDA thread, and the whole matrix would take it many minutes. */
+#ifdef __SANITIZE_THREAD__
+#define MATRIX(...) JOB(__VA_ARGS__, .long_only = true)
+#else
+#define MATRIX(...) JOB(__VA_ARGS__)
+#endif
+
+/* Set before the jobs run, it takes all buffers from weft_mem_alloc_on() instead of cudaMalloc(). */
+extern bool heaps_are_shareable;
+
+/* Collective: registers all of the thread's buffers, present and future, or else nothing. */
+weft_registration_t register_heap(weft_comm_t comm, bool takes_part);
+
 #endif

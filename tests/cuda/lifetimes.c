@@ -3,6 +3,8 @@
 #include "api/trial.h"
 #include "cuda/gpu.h"
 
+#include <cuda.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 /* ---- Streams and graphs ---- */
@@ -20,21 +22,63 @@ static void a_call_only_enqueues(struct rank *self) {
     trial_finish(&trial);
 }
 
-/* The barriers share their channels with the call between them. */
+/* The trial shares its channels with calls on other streams, which are destroyed while they are still busy.
+ */
 static void calls_on_several_streams_keep_their_order(struct rank *self) {
-    cudaStream_t other;
-    EXPECT_CUDA(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
-    for (uint64_t i = 0; i < 10; i++) {
+    enum { COUNT = 30000 };
+    char *other = mirror_open(NULL, 2 * MIB);
+    for (uint64_t i = 0; i < 5; i++) {
         struct trial trial;
-        trial_prepare(&trial, self->comm, plain_call(ALL_TO_ALL, 3000, i), NULL);
-        EXPECT_OK(weft_barrier(self->comm, other));
+        trial_prepare(&trial, self->comm, plain_call(ALL_TO_ALL, COUNT, i), NULL);
+        for (int k = 0; k < 2; k++) {
+            cudaStream_t stream;
+            EXPECT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+            EXPECT_OK(weft_all_to_all(other, other + MIB, COUNT, WEFT_INT32, self->comm, stream));
+            EXPECT_CUDA(cudaStreamDestroy(stream));
+        }
         EXPECT_OK(trial_issue(&trial));
-        EXPECT_OK(weft_barrier(self->comm, other));
         trial_finish(&trial);
     }
-    EXPECT_CUDA(cudaStreamSynchronize(other));
-    EXPECT_CUDA(cudaStreamDestroy(other));
     EXPECT_OK(weft_comm_check(self->comm));
+    mirror_close(other);
+}
+
+static void the_default_streams_work(struct rank *self) {
+    const cudaStream_t streams[] = {NULL, cudaStreamLegacy, cudaStreamPerThread};
+    int value = 1, *mirror = mirror_open(&value, sizeof value);
+    mirror_write(mirror, &value, sizeof value);
+    for (size_t i = 0; i < LENGTH(streams); i++)
+        EXPECT_OK(weft_all_reduce(mirror, mirror, 1, WEFT_INT32, WEFT_SUM, self->comm, streams[i]));
+    EXPECT_CUDA(cudaStreamSynchronize(cudaStreamPerThread));
+    mirror_read(&value, mirror, sizeof value);
+    EXPECT(value == self->nranks * self->nranks * self->nranks);
+    mirror_close(mirror);
+}
+
+struct errand {
+    weft_comm_t comm;
+    void *buffer, *stream;
+};
+
+static void *call_without_a_context(void *argument) {
+    const struct errand *errand = argument;
+    CUresult (*get_context)(CUcontext *) = NULL;
+    CUcontext context = NULL;
+    EXPECT_OK(weft_all_reduce(errand->buffer, errand->buffer, 1, WEFT_INT8, WEFT_SUM, errand->comm,
+                              errand->stream));
+    EXPECT_CUDA(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", (void **)&get_context, 12000, 0, NULL));
+    EXPECT(get_context(&context) == CUDA_SUCCESS && !context);
+    return NULL;
+}
+
+/* Any context would hold hundreds of megabytes of the first GPU. */
+static void a_call_leaves_a_thread_without_a_context(struct rank *self) {
+    struct errand errand = {self->comm, mirror_open(NULL, 1), own_stream()};
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, call_without_a_context, &errand) == 0 &&
+           pthread_join(thread, NULL) == 0);
+    wait_for_stream();
+    mirror_close(errand.buffer);
 }
 
 static void prepare_replay(struct rank *self, struct trial *trials, struct buffer *messages, uint64_t seed) {
@@ -112,6 +156,19 @@ static void a_destroy_does_not_wait_for_other_kernels(struct rank *self) {
     if (self->rank != 0) EXPECT_OK(weft_barrier(self->comm, own_stream()));
     wait_for_stream();
     EXPECT_OK(weft_comm_check(self->comm));
+}
+
+/* The receiver then releases a slot, which is a write to the sender's memory. */
+static void a_sender_may_leave_first(struct rank *self) {
+    struct buffer buffer = self->rank ? incoming(100, 100, 0) : outgoing(100, 0);
+    if (self->rank == 0) {
+        EXPECT_OK(send_buffer(self->comm, &buffer, 1, 0));
+        leave(self);
+    }
+    meet(self);
+    if (self->rank == 1) EXPECT_OK(receive_buffer(self->comm, &buffer, 0, 0));
+    message_finish(&buffer);
+    meet(self);
 }
 
 /* ---- Failures ---- */
@@ -212,14 +269,36 @@ static void wrong_arguments_are_refused(struct rank *self) {
                  "the device is 1000");
 }
 
+static void memory_out_of_reach_is_refused(struct rank *self) {
+    weft_comm_t on_host;
+    void *far = NULL, *near = mirror_open(NULL, 4);
+    int word = 0;
+    EXPECT_OK(weft_mem_alloc_on(&far, 4, 3));
+    EXPECT_ERROR(weft_all_reduce(near, far, 1, WEFT_INT32, WEFT_SUM, self->comm, NULL), WEFT_INVALID_ARGUMENT,
+                 "is on GPU 3, which the communicator's GPU");
+    EXPECT_OK(weft_comm_init_rank(&on_host, self->nranks, share_id(self), self->rank));
+    EXPECT_ERROR(weft_all_reduce(&word, near, 1, WEFT_INT32, WEFT_SUM, on_host, NULL), WEFT_INVALID_ARGUMENT,
+                 "is not host memory");
+    EXPECT_ERROR(weft_send(far, 1, WEFT_INT32, 0, on_host, NULL), WEFT_INVALID_ARGUMENT,
+                 "is not host memory");
+    EXPECT_OK(weft_all_reduce(&word, &word, 1, WEFT_INT32, WEFT_SUM, on_host, NULL));
+    EXPECT_OK(weft_comm_destroy(on_host));
+    EXPECT_OK(weft_mem_free(far));
+    mirror_close(near);
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_call_only_enqueues, "aa"),
         JOB(calls_on_several_streams_keep_their_order, "aaa", .threads = true),
+        JOB(the_default_streams_work, "aa"),
+        JOB(a_call_leaves_a_thread_without_a_context, "aa"),
         JOB(a_graph_replays_between_plain_calls, "aaa", .threads = true),
         JOB(a_graph_replays_between_plain_calls, "aab"),
         JOB(a_graph_orders_its_branches, "aa"),
         JOB(a_destroy_does_not_wait_for_other_kernels, "aa"),
+        JOB(a_sender_may_leave_first, "aa"),
+        JOB(a_sender_may_leave_first, "aa", .settings = "CUDA_DOUBLE_VMM=off"),
         JOB(an_abort_ends_a_spinning_kernel, "aa", .threads = true),
         JOB(an_abort_ends_a_spinning_kernel, "ab"),
         JOB(a_call_behind_an_aborted_one_does_nothing, "aa"),
@@ -230,6 +309,7 @@ int main(int argc, char **argv) {
         JOB(mismatched_calls_fail, "aa"),
         JOB(a_message_of_another_length_fails, "aa"),
         JOB(wrong_arguments_are_refused, "aa"),
+        JOB(memory_out_of_reach_is_refused, "aa", .settings = "CUDA_DOUBLE_DEVICES=4"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

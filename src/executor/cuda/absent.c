@@ -33,8 +33,26 @@ void weft_gpu_close(struct weft_gpu_executor *gpu) {
     (void)gpu;
 }
 
-weft_status_t weft_gpu_check_pointer(const char *role, const void *pointer) {
-    (void)role, (void)pointer;
+weft_status_t weft_gpu_check_pointer(const struct weft_gpu_executor *gpu, const char *role,
+                                     const void *pointer) {
+    (void)gpu, (void)role, (void)pointer;
+    return refuse();
+}
+
+weft_status_t weft_gpu_check_pair(const struct weft_gpu_executor *gpu,
+                                  const struct weft_gpu_executor *other) {
+    (void)gpu, (void)other;
+    return refuse();
+}
+
+weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffer, size_t bytes,
+                                struct weft_registration **registration) {
+    (void)gpu, (void)buffer, (void)bytes, (void)registration;
+    return refuse();
+}
+
+weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
+    (void)gpu, (void)registration;
     return refuse();
 }
 
@@ -53,7 +71,7 @@ weft_status_t weft_gpu_allocate(int device, size_t bytes, void **pointer) {
     return refuse();
 }
 
-bool weft_gpu_free(void *pointer) {
-    (void)pointer;
+bool weft_gpu_free(void *pointer, weft_status_t *status) { /* NOLINT(readability-non-const-parameter) */
+    (void)pointer, (void)status;
     return false;
 }

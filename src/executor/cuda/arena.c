@@ -1,88 +1,14 @@
 #include "executor/cuda/arena.h"
 
 #include "base/process.h"
-#include "channel/memory.h"
 #include "executor/cuda/spares.h"
 
-#include <cuda.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-/* ---- The driver's virtual memory ---- */
+static uint64_t this_process;
 
-/* clang-format off */
-#define DRIVER_CALLS(X)                                                                           \
-    X(cuMemGetAllocationGranularity) X(cuMemCreate) X(cuMemRelease) X(cuMemAddressReserve)        \
-    X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess)                               \
-    X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle)
-/* clang-format on */
-
-#define DECLARE(name) __typeof__(&(name)) name; /* NOLINT(bugprone-macro-parentheses) */
-#define FIND(name) driver.complete &= weft_cuda_find(#name, (void **)&driver.name);
-
-static struct {
-    DRIVER_CALLS(DECLARE)
-    bool complete;
-    uint64_t process;
-} driver;
-
-static void find_calls(void) {
-    driver.complete = true;
-    DRIVER_CALLS(FIND)
-    driver.process = weft_random(); /* a forked child cannot use CUDA, so it needs no other */
-}
-
-/* Takes the handle over: the mapping holds the memory from now on. */
-static bool map_virtual(int device, CUmemGenericAllocationHandle handle, size_t bytes,
-                        struct weft_import *import) {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUdeviceptr start = 0;
-    bool reserved = driver.cuMemAddressReserve(&start, bytes, 0, 0, 0) == CUDA_SUCCESS;
-    bool mapped = reserved && driver.cuMemMap(start, bytes, 0, handle, 0) == CUDA_SUCCESS;
-    driver.cuMemRelease(handle);
-    if (mapped && driver.cuMemSetAccess(start, bytes, &access, 1) == CUDA_SUCCESS) {
-        *import = (struct weft_import){(char *)start, .virtual_bytes = bytes};
-        return true;
-    }
-    if (mapped) driver.cuMemUnmap(start, bytes);
-    if (reserved) driver.cuMemAddressFree(start, bytes);
-    return false;
-}
-
-static bool create_virtual(int device, size_t bytes, struct weft_arena *arena) {
-    CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                                .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
-    CUmemGenericAllocationHandle handle = 0;
-    size_t grain = 0;
-    int fd = -1;
-    if (!driver.complete ||
-        driver.cuMemGetAllocationGranularity(&grain, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM) != CUDA_SUCCESS)
-        return false;
-    arena->card.bytes = (bytes + grain - 1) / grain * grain;
-    if (driver.cuMemCreate(&handle, arena->card.bytes, &kind, 0) != CUDA_SUCCESS) return false;
-    if (driver.cuMemExportToShareableHandle(&fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0) !=
-        CUDA_SUCCESS)
-        fd = -1;
-    fd = weft_fd_adopt(fd);
-    if (!map_virtual(device, handle, arena->card.bytes, &arena->own)) return weft_fd_close(fd), false;
-    if (fd >= 0 && weft_memory_offer(fd, &arena->card.key) == WEFT_OK) return true;
-    weft_import_close(&arena->own);
-    return false;
-}
-
-static weft_status_t import_virtual(int device, struct weft_control *control, int peer,
-                                    const struct weft_arena_card *card, struct weft_import *import) {
-    CUmemGenericAllocationHandle handle = 0;
-    int fd = -1;
-    weft_status_t status = weft_control_import_memory(control, peer, card->key, &fd);
-    if (status != WEFT_OK) return status;
-    bool imported = driver.complete && driver.cuMemImportFromShareableHandle(
-                                           &handle, (void *)(intptr_t)fd,
-                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) == CUDA_SUCCESS;
-    weft_fd_close(fd);
-    return imported && map_virtual(device, handle, card->bytes, import)
-               ? WEFT_OK
-               : weft_fail(WEFT_SYSTEM_ERROR, "the driver cannot map its memory");
+static void name_process(void) {
+    this_process = weft_random(); /* a forked child cannot use CUDA, so it needs no other */
 }
 
 /* ---- Plain allocations ---- */
@@ -109,7 +35,7 @@ static weft_status_t create_plain(int device, size_t bytes, struct weft_arena *a
 
 static weft_status_t import_plain(int device, const struct weft_arena_card *card,
                                   struct weft_import *import) {
-    if (card->process != driver.process) {
+    if (card->process != this_process) {
         void *start = NULL;
         weft_status_t status = weft_cuda_status(
             cudaIpcOpenMemHandle(&start, card->handle, cudaIpcMemLazyEnablePeerAccess), "open its memory");
@@ -129,19 +55,29 @@ static weft_status_t import_plain(int device, const struct weft_arena_card *card
 
 /* ---- Both ---- */
 
-weft_status_t weft_arena_create(int device, size_t bytes, struct weft_arena *arena) {
+static bool create_virtual(int device, size_t bytes, bool for_fabric, struct weft_arena *arena) {
+    struct weft_import *own = &arena->own;
+    if (weft_virtual_create(device, bytes, for_fabric, &own->virtual) != WEFT_OK) return false;
+    arena->card.bytes = own->virtual.bytes;
+    if (weft_ticket_for_address(own->virtual.start, for_fabric, &arena->card.ticket, &own->start) == WEFT_OK)
+        return true;
+    weft_import_close(own);
+    return false;
+}
+
+weft_status_t weft_arena_create(int device, size_t bytes, bool for_fabric, struct weft_arena *arena) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_calls);
-    arena->card.process = driver.process;
+    pthread_once(&once, name_process);
+    arena->card.process = this_process;
     weft_status_t status = weft_cuda_status(
         cudaDeviceGetPCIBusId(arena->card.address, sizeof arena->card.address, device), "locate the GPU");
-    return status != WEFT_OK || create_virtual(device, bytes, arena) ? status
-                                                                     : create_plain(device, bytes, arena);
+    return status != WEFT_OK || create_virtual(device, bytes, for_fabric, arena)
+               ? status
+               : create_plain(device, bytes, arena);
 }
 
 void weft_arena_stop_offering(struct weft_arena *arena) {
-    if (arena->card.key) weft_memory_withdraw(arena->card.key);
-    arena->card.key = 0;
+    weft_ticket_withdraw(&arena->card.ticket);
 }
 
 void weft_arena_keep_for_good(struct weft_arena *arena) {
@@ -161,18 +97,19 @@ static bool may_reach(int device, const char *address) {
     return can;
 }
 
-weft_status_t weft_arena_import(int device, struct weft_control *control, int peer,
-                                const struct weft_arena_card *card, struct weft_import *import) {
-    if (!may_reach(device, card->address))
+weft_status_t weft_arena_import(int device, struct weft_issuer issuer, const struct weft_arena_card *card,
+                                struct weft_import *import) {
+    if (issuer.is_on_this_node && !may_reach(device, card->address))
         return weft_fail(WEFT_SYSTEM_ERROR, "its GPU allows no peer access");
-    return card->key ? import_virtual(device, control, peer, card, import)
-                     : import_plain(device, card, import);
+    if (issuer.is_on_this_node && card->plain) return import_plain(device, card, import);
+    weft_status_t status = weft_ticket_map(&card->ticket, issuer, device, &import->virtual);
+    import->start = import->virtual.start;
+    return status;
 }
 
 void weft_import_close(struct weft_import *import) {
-    if (import->virtual_bytes) {
-        driver.cuMemUnmap((CUdeviceptr)import->start, import->virtual_bytes);
-        driver.cuMemAddressFree((CUdeviceptr)import->start, import->virtual_bytes);
+    if (import->virtual.start) {
+        weft_virtual_unmap(&import->virtual);
     } else if (!import->plain) {
         if (import->start) cudaIpcCloseMemHandle(import->start);
     } else if (--import->plain->users == 0) {

@@ -25,11 +25,13 @@ static int compare_dealt(const void *left, const void *right) {
 static weft_status_t add_transfer(struct deal *deal, const struct weft_transfer_call *call,
                                   const void *own_source) {
     struct weft_gpu_executor *gpu = deal->gpu;
+    const struct weft_gpu_region *region =
+        call->sends && call->bytes >= WEFT_GPU_LEAST_LOAN_BYTES ? weft_region_of(gpu, call->buffer) : NULL;
     weft_status_t status = WEFT_OK;
     for (int stripe = 0; stripe < WEFT_GPU_STRIPES && status == WEFT_OK; stripe++) {
         if (stripe > 0 && call->bytes <= (size_t)stripe * gpu->site.slot_bytes) break;
         struct dealt *item = &deal->items[deal->count];
-        *item = (struct dealt){{call->buffer, own_source, call->bytes, UINT32_MAX, call->peer,
+        *item = (struct dealt){{call->buffer, own_source, region, call->bytes, UINT32_MAX, call->peer,
                                 (uint8_t)stripe, .sends = call->sends},
                                .order = deal->count};
         deal->count++;
@@ -37,7 +39,7 @@ static weft_status_t add_transfer(struct deal *deal, const struct weft_transfer_
             (uint32_t)((2 * call->peer + call->sends) * WEFT_GPU_STRIPES + stripe + call->peer / 2) %
             (uint32_t)gpu->blocks;
         if (!own_source)
-            status = weft_links_port(gpu, call->peer, gpu->blocks + stripe, call->sends, &item->errand.port);
+            status = weft_port_to(gpu, call->peer, gpu->blocks + stripe, call->sends, &item->errand.port);
     }
     return status;
 }

@@ -1,19 +1,24 @@
-/* Opening and closing the CUDA executor, and the checks of a call. */
+/* Opening and closing the CUDA executor. */
 #include "base/log.h"
 #include "executor/cuda/state.h"
 
 #include <stdlib.h>
 
 /* A kernel's first launch would otherwise load it, and wait for those that are spinning. */
-static weft_status_t load_kernels(const struct weft_gpu_executor *gpu) {
+static weft_status_t load_kernels(struct weft_gpu_executor *gpu) {
     struct cudaFuncAttributes attributes;
     cudaError_t error = cudaFuncGetAttributes(&attributes, weft_gpu_round_kernel());
+    if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, weft_gpu_trial_kernel());
     for (int type = 0; type <= WEFT_TYPES && error == cudaSuccess; type++) {
         error = cudaFuncGetAttributes(&attributes, weft_gpu_run_kernel(type));
         if (error == cudaSuccess && type < WEFT_TYPES)
             error = cudaFuncGetAttributes(&attributes, weft_gpu_quick_kernel(type));
     }
-    int processors = 0;
+    enum { HOPPER = 9 };
+    int processors = 0, major = 0;
+    if (error == cudaSuccess)
+        error = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, gpu->device);
+    gpu->has_sync_domains = major >= HOPPER;
     if (error == cudaSuccess)
         error = cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, gpu->device);
     if (error != cudaSuccess) return weft_cuda_status(error, "load Weft's kernels");
@@ -31,20 +36,19 @@ static weft_status_t load_kernels(const struct weft_gpu_executor *gpu) {
                      sharers, gpu->blocks, processors);
 }
 
-static weft_status_t create_events(struct weft_gpu_executor *gpu) {
+static weft_status_t create_stream_and_events(struct weft_gpu_executor *gpu) {
     cudaEvent_t *events[] = {&gpu->done, &gpu->joined, &gpu->captured, &gpu->notes.read[0],
                              &gpu->notes.read[1]};
-    cudaError_t error = cudaSuccess;
+    cudaError_t error = cudaStreamCreateWithFlags(&gpu->own_stream, cudaStreamNonBlocking);
     for (size_t i = 0; i < WEFT_LENGTH(events) && error == cudaSuccess; i++)
         error = cudaEventCreateWithFlags(events[i], cudaEventDisableTiming);
-    return weft_cuda_status(error, "create an event");
+    return weft_cuda_status(error, "create a stream and its events");
 }
 
 /* No rank may launch while another is still in a call that waits for kernels. */
 static weft_status_t wait_for_all(const struct weft_gpu_executor *gpu) {
-    char own = 0, *all = calloc((size_t)gpu->nranks, 1);
-    weft_status_t status =
-        all ? weft_control_all_gather(gpu->options->control, &own, all, 1) : weft_fail_memory("a barrier");
+    void *all = NULL;
+    weft_status_t status = weft_gpu_gather(gpu, "", 1, &all);
     free(all);
     return status;
 }
@@ -55,6 +59,7 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
     struct weft_gpu_executor *gpu = *executor = malloc(sizeof *gpu);
     if (!gpu) return weft_fail_memory("a communicator");
     int blocks = options->settings->gpu_blocks;
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
     *gpu = (struct weft_gpu_executor){device,
                                       options->rank,
                                       options->cluster->nranks,
@@ -64,6 +69,8 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
                                       blocks,
                                       blocks + WEFT_GPU_STRIPES,
                                       .threads = options->settings->gpu_threads,
+                                      .launches_block = blocking && *blocking == '1',
+                                      .registering = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .nap_lock = PTHREAD_MUTEX_INITIALIZER,
                                       .nap_ended = PTHREAD_COND_INITIALIZER};
@@ -72,15 +79,17 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
     weft_spares_enter();
     weft_status_t status = weft_cuda_visit(device, &visit);
     if (status == WEFT_OK) status = load_kernels(gpu);
-    if (status == WEFT_OK) status = create_events(gpu);
+    if (status == WEFT_OK) status = create_stream_and_events(gpu);
     if (status == WEFT_OK) status = weft_links_open(gpu);
+    if (status == WEFT_OK) status = weft_switch_open(gpu);
     weft_cuda_end_visit(&visit);
     if (status == WEFT_OK) status = weft_proxy_start(gpu);
     if (status == WEFT_OK) status = wait_for_all(gpu);
     if (status == WEFT_OK)
-        weft_log(WEFT_LOG_INFO, "rank %d has %zu MiB on GPU %d, and reaches %s", gpu->rank,
+        weft_log(WEFT_LOG_INFO, "rank %d has %zu MiB on GPU %d, and reaches %s%s", gpu->rank,
                  (size_t)gpu->arena.card.bytes >> 20, device,
-                 gpu->most_relays ? "some peers through the host" : "all peers directly");
+                 gpu->most_relays ? "some peers through the host" : "all peers directly",
+                 gpu->link.works ? "; the switch passed its self-test" : "");
     return status;
 }
 
@@ -90,7 +99,10 @@ void weft_gpu_close(struct weft_gpu_executor *gpu) {
     weft_cuda_visit(gpu->device, &visit);
     if (gpu->done) cudaEventSynchronize(gpu->done);
     weft_proxy_stop(gpu);
+    weft_regions_close(gpu);
+    weft_switch_close(gpu);
     weft_links_close(gpu);
+    if (gpu->own_stream) cudaStreamDestroy(gpu->own_stream);
     cudaEvent_t events[] = {gpu->done, gpu->joined, gpu->captured, gpu->notes.read[0], gpu->notes.read[1]};
     for (size_t i = 0; i < WEFT_LENGTH(events); i++)
         if (events[i]) cudaEventDestroy(events[i]);
@@ -107,11 +119,12 @@ struct weft_gpu_usage weft_gpu_usage(const struct weft_gpu_executor *gpu) {
     return (struct weft_gpu_usage){gpu->arena.card.bytes, gpu->pinned->bytes};
 }
 
-/* A kernel that touched it would end the process's use of the GPU. */
-weft_status_t weft_gpu_check_pointer(const char *role, const void *pointer) {
-    struct cudaPointerAttributes attributes = {.type = cudaMemoryTypeDevice};
-    if (pointer && cudaPointerGetAttributes(&attributes, pointer) != cudaSuccess) cudaGetLastError();
-    if (attributes.type != cudaMemoryTypeUnregistered) return WEFT_OK;
-    return weft_fail(WEFT_INVALID_ARGUMENT,
-                     "the %s (%p) is plain host memory, but the communicator is on a GPU", role, pointer);
+weft_status_t weft_gpu_check_pair(const struct weft_gpu_executor *gpu,
+                                  const struct weft_gpu_executor *other) {
+    if (!gpu->launches_block || gpu == other || gpu->job != other->job) return WEFT_OK;
+    return weft_fail(
+        WEFT_INVALID_USAGE,
+        "with CUDA_LAUNCH_BLOCKING=1, one thread cannot drive ranks %d and %d, since the first launch "
+        "would wait for the second; unset it, or give each rank a thread",
+        gpu->rank, other->rank);
 }

@@ -23,12 +23,13 @@ struct weft_gpu_plan {
     const void *algorithm; /* equal for equal schedules of one root */
     const char *name;
     size_t partial_bytes;
+    bool in_switch;
     bool is_one_shot; /* an all-reduce in which each rank sends all to all, and sums by position */
 };
 
 struct weft_gpu_planning {
     void *context;
-    struct weft_gpu_plan (*choose)(void *context, const struct weft_shape *shape);
+    struct weft_gpu_plan (*choose)(void *context, const struct weft_shape *shape, bool has_switch);
     weft_status_t (*build)(void *context, const void *algorithm, int root, struct weft_schedule *schedule);
     void (*free)(struct weft_schedule *schedule);
 };
@@ -40,12 +41,21 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
 /* Waits until what was enqueued is done, or has failed. It accepts NULL. */
 void weft_gpu_close(struct weft_gpu_executor *gpu);
 
-/* Refuses memory that no GPU can reach. It accepts NULL. */
-weft_status_t weft_gpu_check_pointer(const char *role, const void *pointer);
+/* Refuses memory that its GPU cannot reach. */
+weft_status_t weft_gpu_check_pointer(const struct weft_gpu_executor *gpu, const char *role,
+                                     const void *pointer);
 
 /* Any thread may call this. It enqueues a group's operations on their streams: the collectives in order, and
  * then all sends and receives at once. */
 weft_status_t weft_gpu_enqueue(struct weft_gpu_executor *gpu, const struct weft_queue *operations);
+
+/* Refuses to let one thread enqueue for both, if they are ranks of one communicator and launches block. */
+weft_status_t weft_gpu_check_pair(const struct weft_gpu_executor *gpu, const struct weft_gpu_executor *other);
+
+/* Collective. They wait for the rank's earlier calls. */
+weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffer, size_t bytes,
+                                struct weft_registration **registration);
+weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration);
 
 struct weft_gpu_usage {
     size_t device_bytes, pinned_bytes;
@@ -55,7 +65,7 @@ struct weft_gpu_usage weft_gpu_usage(const struct weft_gpu_executor *gpu);
 
 weft_status_t weft_gpu_allocate(int device, size_t bytes, void **pointer);
 
-/* Returns whether it was such memory. It does not start CUDA to find out. */
-bool weft_gpu_free(void *pointer);
+/* Returns whether it was such memory, and only then sets *status. It does not start CUDA to find out. */
+bool weft_gpu_free(void *pointer, weft_status_t *status);
 
 #endif

@@ -50,10 +50,16 @@ static cudaError_t mark_launch(const struct weft_gpu_stream *stream) {
 
 weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *kernel, int blocks,
                               void *argument) {
+    /* In the remote domain, its fences do not wait for the writes of the model's kernels. */
+    cudaLaunchAttribute domain = {cudaLaunchAttributeMemSyncDomain,
+                                  .val.memSyncDomain = cudaLaunchMemSyncDomainRemote};
+    cudaLaunchConfig_t launch = {{(unsigned)blocks, 1, 1},
+                                 {(unsigned)stream->gpu->threads, 1, 1},
+                                 .stream = stream->stream,
+                                 .attrs = &domain,
+                                 .numAttrs = stream->gpu->has_sync_domains};
     cudaError_t error = follow_last_launch(stream);
-    if (error == cudaSuccess)
-        error = cudaLaunchKernel(kernel, (dim3){(unsigned)blocks, 1, 1},
-                                 (dim3){(unsigned)stream->gpu->threads, 1, 1}, &argument, 0, stream->stream);
+    if (error == cudaSuccess) error = cudaLaunchKernelExC(&launch, kernel, &argument);
     return weft_cuda_status(error == cudaSuccess ? mark_launch(stream) : error, "launch a kernel");
 }
 
@@ -86,7 +92,7 @@ static weft_status_t launch_quick(const struct weft_gpu_stream *stream, const st
                                    .calls_made = gpu->site.moves_made + WEFT_GPU_MOST_BLOCKS};
     for (int position = 0; position < gpu->nranks; position++) {
         int rank = quick.ranks[position] = cluster->layout.ranks[position];
-        quick.boards[position] = (uint64_t *)(gpu->peers[cluster->ranks[rank].local_rank] + gpu->map.board);
+        quick.boards[position] = (uint64_t *)(gpu->peers[weft_seat_of(gpu, rank)] + gpu->map.board);
     }
     return weft_gpu_launch(stream, weft_gpu_quick_kernel(call->shape.type), 1, &quick);
 }
@@ -124,11 +130,16 @@ static weft_status_t launch_run(const struct weft_gpu_stream *stream, const stru
         .nslices = weft_count_own_slices(&cut, call, gpu->nranks),
         .vacant = gpu->nranks,
         .signs_lengths = collective == WEFT_ALL_TO_ALL_V,
+        .may_borrow = cut.slice * width >= WEFT_GPU_LEAST_LOAN_BYTES,
         .widths = {[WEFT_RAW] = width, [WEFT_PARTIAL] = (uint8_t)recipe->partial_bytes, [WEFT_FINAL] = width},
         .scratch = gpu->arena.own.start + gpu->map.scratch,
         .programs_on_host = gpu->programs_on_host,
         .programs = (uint32_t *)(gpu->arena.own.start + gpu->map.programs),
         .copies = (uint32_t)program->copies};
+    if (run.may_borrow) {
+        run.input.region = weft_region_of(gpu, call->input);
+        run.output.region = weft_region_of(gpu, call->output);
+    }
     memcpy(run.lanes, program->lanes, sizeof run.lanes);
     weft_status_t status = call->shape.uneven ? note_extents(stream, call, &run) : WEFT_OK;
     int blocks = run.nslices < run.copies ? (int)run.nslices * program->schedule.nlanes : program->nlanes;

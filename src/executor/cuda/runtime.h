@@ -3,6 +3,7 @@
 #define WEFT_EXECUTOR_CUDA_RUNTIME_H
 
 #include "base/status.h"
+#include "executor/cuda/driver.h"
 
 #include <cuda_runtime_api.h>
 #include <stdbool.h>
@@ -10,13 +11,15 @@
 /* A failure's message says what could not be done, and gives CUDA's words. */
 weft_status_t weft_cuda_status(cudaError_t error, const char *action);
 
-/* Looks up a call of the driver, which Weft does not link. */
-bool weft_cuda_find(const char *name, void **call);
+/* The driver numbers its errors as the runtime does. */
+static inline weft_status_t weft_driver_status(CUresult result, const char *action) {
+    return weft_cuda_status((cudaError_t)result, action);
+}
 
 /* A stretch of calls on one device. Another thread's capture of a graph does not forbid them. */
 struct weft_cuda_visit {
     bool knows_context;
-    struct CUctx_st *context; /* the thread's before, or NULL */
+    CUcontext context; /* the thread's before, or NULL */
     enum cudaStreamCaptureMode mode;
 };
 

@@ -9,7 +9,7 @@
 #include "executor/cut.h"
 #include "kernels/cuda/launch.h"
 
-enum { WEFT_GPU_DIRECT_PEERS = 64, WEFT_GPU_RECIPES = 128, WEFT_GPU_RELAYS = 512 };
+enum { WEFT_GPU_RECIPES = 128, WEFT_GPU_RELAYS = 512, WEFT_GPU_REGIONS = 128 };
 
 /* One direction of a channel that goes through the host. Its counters and slots are pinned. */
 struct weft_relay {
@@ -32,6 +32,7 @@ struct weft_gpu_program {
     struct weft_gpu_program *next;
     const void *algorithm;
     int root;
+    bool averages_in_switch;
     struct weft_schedule schedule; /* without its steps */
     int copies, nlanes;
     struct weft_gpu_lane lanes[WEFT_GPU_MOST_BLOCKS];
@@ -53,6 +54,22 @@ struct weft_notes {
     cudaEvent_t read[2];
 };
 
+/* The multicast object of this rank's domain. It starts zeroed. */
+struct weft_switch_link {
+    CUmemGenericAllocationHandle handle;
+    bool is_bound;
+    struct weft_virtual view;
+    bool works; /* in every domain */
+};
+
+/* Its number is the same on every rank, and is its place in the kernels' table. */
+struct weft_registration {
+    int number;
+    const char *start, *end; /* empty unless a peer may read it in place */
+    const void *buffer;      /* as it was given */
+    struct weft_virtual peers[WEFT_GPU_SEATS];
+};
+
 struct weft_gpu_executor {
     int device, rank, nranks;
     struct weft_progress *host;
@@ -62,20 +79,26 @@ struct weft_gpu_executor {
     /* The same on every rank. */
     int blocks, channels; /* the latter for each peer, with those of sends and receives last */
     bool all_direct;      /* every GPU reaches every other */
+    uint64_t job;         /* tells this communicator's ranks from any other's */
     int threads;
+    bool has_sync_domains, launches_block;
+    cudaStream_t own_stream; /* for setting up, so as not to wait for the program's work */
 
     struct weft_arena arena;
-    struct weft_arena_map {
-        size_t moves_made, counters, board, programs, scratch, slots, end; /* offsets, after the ports */
+    struct weft_arena_map { /* offsets, after the ports */
+        size_t moves_made, lines, board, regions, programs, scratch, slots, switched, end;
     } map;
-    char *peers[WEFT_GPU_DIRECT_PEERS]; /* their arenas, by local rank; NULL for one that goes through the
-                                           host */
-    struct weft_import imports[WEFT_GPU_DIRECT_PEERS];
+    char *peers[WEFT_GPU_SEATS]; /* their arenas; NULL for one that goes through the host */
+    struct weft_import imports[WEFT_GPU_SEATS];
+    struct weft_switch_link link;
     struct weft_spare *pinned;
     struct weft_gpu_site site;
     uint32_t *programs_on_host;
 
-    pthread_mutex_t lock; /* over the rest, and over enqueuing */
+    pthread_mutex_t registering;                               /* taken before the next */
+    pthread_mutex_t lock;                                      /* over the rest, and over enqueuing */
+    struct weft_registration *registrations[WEFT_GPU_REGIONS]; /* written under both */
+    int nregistrations;                                        /* an upper bound of the numbers in use */
     size_t program_words;
     struct weft_gpu_program *programs;
     struct weft_gpu_recipe recipes[WEFT_GPU_RECIPES];
@@ -96,24 +119,74 @@ struct weft_gpu_executor {
     pthread_cond_t nap_ended;
 };
 
+/* ---- ports.c ---- */
+
+/* Fills the map, and the site's size of a slot. */
+void weft_ports_draw_map(struct weft_gpu_executor *gpu);
+void weft_ports_describe(const struct weft_gpu_executor *gpu, struct weft_gpu_port *ports);
+
+/* A rank's number among those that this one might reach directly, or -1. */
+int weft_seat_of(const struct weft_gpu_executor *gpu, int rank);
+int weft_count_seats(const struct weft_gpu_executor *gpu);
+
+static inline bool weft_is_direct(const struct weft_gpu_executor *gpu, int rank) {
+    return weft_seat_of(gpu, rank) >= 0 && gpu->peers[weft_seat_of(gpu, rank)];
+}
+
+/* These two need the lock, and make no CUDA call. Switched channels are numbered apart for each kind. */
+weft_status_t weft_port_to(struct weft_gpu_executor *gpu, int peer, int channel, bool sends, uint32_t *port);
+uint32_t weft_switched_port_to(const struct weft_gpu_executor *gpu, int peer, enum weft_switching kind,
+                               int channel, bool sends);
+
 /* ---- links.c ---- */
 
 /* Collective: makes this rank's memory, and maps that of the peers that its GPU can reach. */
 weft_status_t weft_links_open(struct weft_gpu_executor *gpu);
 void weft_links_close(struct weft_gpu_executor *gpu);
 
-/* Under the lock, with no CUDA call. */
-weft_status_t weft_links_port(struct weft_gpu_executor *gpu, int peer, int channel, bool sends,
-                              uint32_t *port);
+struct weft_issuer weft_issuer_of(const struct weft_gpu_executor *gpu, int rank);
+bool weft_island_spans_nodes(const struct weft_gpu_executor *gpu);
 
-/* ---- program.c ---- */
+/* On the executor's own stream, and waits. */
+weft_status_t weft_gpu_copy(const struct weft_gpu_executor *gpu, void *to, const void *from, size_t bytes);
 
-/* Under the lock, with no CUDA call. The recipe lasts until the next call of this. */
-weft_status_t weft_gpu_find_recipe(struct weft_gpu_executor *gpu, const struct weft_collective_call *call,
-                                   const struct weft_gpu_recipe **recipe);
+/* Collective: *all is an array of every rank's `own`, to be freed after a failure too. */
+weft_status_t weft_gpu_gather(const struct weft_gpu_executor *gpu, const void *own, size_t bytes, void **all);
+
+/* ---- switch.c ---- */
+
+/* Collective, after the links. That the switch does not work is no failure. */
+weft_status_t weft_switch_open(struct weft_gpu_executor *gpu);
+void weft_switch_close(struct weft_gpu_executor *gpu);
+
+/* ---- trial.c: the switch's self-test, in three stages between which the ranks meet ---- */
+
+weft_status_t weft_trial_write(struct weft_gpu_executor *gpu);
+weft_status_t weft_trial_run(struct weft_gpu_executor *gpu);
+weft_status_t weft_trial_check(struct weft_gpu_executor *gpu);
+
+/* ---- regions.c ---- */
+
+/* Under the lock: the kernels' record of a registered buffer that holds the address, or NULL. */
+const struct weft_gpu_region *weft_region_of(const struct weft_gpu_executor *gpu, const void *address);
+void weft_regions_close(struct weft_gpu_executor *gpu);
+
+/* ---- memory.c ---- */
+
+/* Counts the registrations within an allocation of Weft's, up or down. It ignores other memory. */
+void weft_gpu_count_user(const void *address, int change);
+
+/* ---- program.c and recipes.c. These need the lock, and make no CUDA call. ---- */
+
+/* Completes a program that has its algorithm, its root and `averages_in_switch`. */
+weft_status_t weft_gpu_write_program(struct weft_gpu_executor *gpu, struct weft_gpu_program *program);
 
 /* Pinned words that last as long as the executor, or NULL with a message. */
 uint32_t *weft_gpu_keep_words(struct weft_gpu_executor *gpu, size_t words);
+
+/* The recipe lasts until the next call of this. */
+weft_status_t weft_gpu_find_recipe(struct weft_gpu_executor *gpu, const struct weft_collective_call *call,
+                                   const struct weft_gpu_recipe **recipe);
 
 /* ---- launch.c ---- */
 

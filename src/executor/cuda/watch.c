@@ -58,9 +58,12 @@ static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_w
                             " collectives, but rank %d's GPU waits for it",
                             name.text, news.calls, gpu->rank));
     if (now >= weft_deadline(block->since, timeout))
-        fail(gpu,
-             weft_fail(WEFT_TIMED_OUT, "rank %d's GPU has waited %g s (WEFT_TIMEOUT) for %s, which is alive",
-                       gpu->rank, weft_seconds(timeout), name.text));
+        fail(gpu, weft_fail(WEFT_TIMED_OUT,
+                            "rank %d's GPU has waited %g s (WEFT_TIMEOUT) for %s, which is alive%s",
+                            gpu->rank, weft_seconds(timeout), name.text,
+                            gpu->launches_block
+                                ? "; with CUDA_LAUNCH_BLOCKING=1, each rank needs a thread of its own"
+                                : ""));
 }
 
 void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now) {

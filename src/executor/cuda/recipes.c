@@ -1,0 +1,81 @@
+/* From a call to the way to launch it, cached by shape. */
+#include "base/log.h"
+#include "executor/cuda/state.h"
+
+#include <stdlib.h>
+
+static weft_status_t find_program(struct weft_gpu_executor *gpu, const struct weft_gpu_plan *plan,
+                                  const struct weft_shape *shape, const struct weft_gpu_program **found) {
+    bool averages = plan->in_switch && shape->op == WEFT_AVG;
+    for (*found = gpu->programs; *found; *found = (*found)->next)
+        if ((*found)->algorithm == plan->algorithm && (*found)->root == shape->root &&
+            (*found)->averages_in_switch == averages)
+            return WEFT_OK;
+    struct weft_gpu_program *program = malloc(sizeof *program);
+    if (!program) return weft_fail_memory("a schedule");
+    *program = (struct weft_gpu_program){gpu->programs, plan->algorithm, shape->root,
+                                         .averages_in_switch = averages};
+    weft_status_t status = weft_gpu_write_program(gpu, program);
+    if (status != WEFT_OK) return free(program), status;
+    *found = gpu->programs = program;
+    return WEFT_OK;
+}
+
+/* A message fits a slot, and a lane's scratch two. Each copy gets a share of the work, unless that would be
+ * tiny. */
+static size_t choose_message_bytes(const struct weft_gpu_executor *gpu, const struct weft_gpu_recipe *recipe,
+                                   const struct weft_collective_call *call) {
+    enum { LEAST_SHARE_BYTES = 16 << 10 };
+    const struct weft_schedule *schedule = &recipe->program->schedule;
+    size_t width = schedule->sends_partials ? recipe->partial_bytes : weft_type_bytes(call->shape.type);
+    size_t row = (size_t)schedule->widest_message * width, bytes = gpu->site.slot_bytes;
+    size_t scratch_blocks = (size_t)(call->shape.collective == WEFT_ALL_TO_ALL && schedule->scratch_blocks
+                                         ? schedule->places
+                                         : schedule->scratch_blocks);
+    if (scratch_blocks > 0 && 2 * bytes / scratch_blocks / recipe->partial_bytes * row < bytes)
+        bytes = 2 * bytes / scratch_blocks / recipe->partial_bytes * row;
+    size_t block = weft_cut_call(schedule, call, recipe->partial_bytes, bytes).block,
+           share = gpu->options->settings->slice_bytes;
+    if (!share)
+        share = block > bytes * WEFT_GPU_MOST_BLOCKS
+                    ? bytes
+                    : (block / (size_t)recipe->program->copies + 64) * row + LEAST_SHARE_BYTES;
+    return bytes < row ? 0 : share < bytes ? share : bytes;
+}
+
+static bool is_quick(const struct weft_gpu_executor *gpu, const struct weft_gpu_plan *plan,
+                     const struct weft_shape *shape) {
+    size_t room = WEFT_GPU_QUICK_BYTES / (size_t)gpu->nranks / 16 * 16;
+    return plan->is_one_shot && gpu->all_direct && gpu->nranks > 1 && gpu->nranks <= WEFT_GPU_QUICK_RANKS &&
+           shape->count * weft_type_bytes(shape->type) <= room;
+}
+
+static weft_status_t make_recipe(struct weft_gpu_executor *gpu, const struct weft_collective_call *call,
+                                 struct weft_gpu_recipe *made) {
+    struct weft_gpu_plan plan = gpu->planning.choose(gpu->planning.context, &call->shape, gpu->link.works);
+    struct weft_gpu_recipe recipe = {call->signature, gpu->nranks > 1 ? plan.name : "",
+                                     .partial_bytes = plan.partial_bytes};
+    if (!is_quick(gpu, &plan, &call->shape)) {
+        weft_status_t status = find_program(gpu, &plan, &call->shape, &recipe.program);
+        if (status != WEFT_OK) return status;
+        size_t bytes = choose_message_bytes(gpu, &recipe, call);
+        if (bytes == 0)
+            return weft_fail(
+                WEFT_INVALID_USAGE,
+                "%s's messages are too wide for a GPU on %d ranks; choose another with WEFT_ALGO", plan.name,
+                gpu->nranks);
+        recipe.cut = weft_cut_call(&recipe.program->schedule, call, plan.partial_bytes, bytes);
+    }
+    weft_log(WEFT_LOG_TRACE, "rank %d: %s of %zu elements runs as %s, in %s", gpu->rank,
+             weft_collective_name(call->shape.collective), (size_t)call->shape.count, plan.name,
+             recipe.program ? "slices" : "the quick kernel");
+    *made = recipe;
+    return WEFT_OK;
+}
+
+weft_status_t weft_gpu_find_recipe(struct weft_gpu_executor *gpu, const struct weft_collective_call *call,
+                                   const struct weft_gpu_recipe **recipe) {
+    struct weft_gpu_recipe *entry = &gpu->recipes[call->signature % WEFT_GPU_RECIPES];
+    *recipe = entry;
+    return entry->algorithm && entry->signature == call->signature ? WEFT_OK : make_recipe(gpu, call, entry);
+}

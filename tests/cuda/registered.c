@@ -1,0 +1,175 @@
+/* Registered buffers, which peers read in place. */
+#include "api/matrix.h"
+#include "api/trial.h"
+#include "cuda/loans.h"
+
+#include <stdio.h>
+
+enum { LENT_BYTES = 60000 }; /* a third of it is still worth a loan */
+
+static void every_algorithm_lends(struct rank *self) {
+    for (size_t i = 0; i < ALGORITHMS; i++) {
+        char settings[64];
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s", algorithms[i]);
+        rejoin(self, settings);
+        register_heap(self->comm, i % 2 == 0 || self->rank != 1);
+        for (int round = 0; round < repeats(1); round++)
+            check_collectives(self->comm, LENT_BYTES, derive(i, (uint64_t)round));
+    }
+}
+
+static void collectives_and_transfers_lend(struct rank *self) {
+    register_heap(self->comm, true);
+    for (int round = 0; round < repeats(2); round++)
+        check_collectives(self->comm, LENT_BYTES, (uint64_t)round);
+    for (int distance = 0; distance < self->nranks; distance++) check_shift(self->comm, distance, 1500001, 0);
+}
+
+/* The stream overwrites the input at once. ThreadSanitizer must find that ordered after the peer's reads. */
+static void a_loan_ends_with_its_call(struct rank *self) {
+    char *input = mirror_open(NULL, 2 * LENT_BYTES), *output = input + LENT_BYTES;
+    unsigned char last = 0;
+    register_heap(self->comm, true);
+    for (int value = 1; value <= 3; value++) {
+        EXPECT_CUDA(cudaMemsetAsync(input, value, LENT_BYTES, own_stream()));
+        if (self->rank == 1) sleep_us(50000);
+        EXPECT_OK(weft_broadcast(input, output, LENT_BYTES, WEFT_UINT8, 0, self->comm, own_stream()));
+        if (self->rank == 1) mirror_read(&last, output + LENT_BYTES - 1, 1), EXPECT(last == value);
+    }
+    wait_for_stream();
+    mirror_close(input);
+}
+
+static void only_registered_memory_is_lent(struct rank *self) {
+    expect_lending(self, false);
+    weft_registration_t others = register_heap(self->comm, self->rank != 0);
+    expect_lending(self, false);
+    weft_registration_t all = register_heap(self->comm, true);
+    EXPECT_OK(weft_comm_deregister(self->comm, others));
+    expect_lending(self, true);
+    EXPECT_OK(weft_comm_deregister(self->comm, all));
+    expect_lending(self, false);
+}
+
+static void a_collective_lends_too(struct rank *self) {
+    struct trial trial;
+    register_heap(self->comm, true);
+    trial_prepare(&trial, self->comm, plain_call(BROADCAST, LENT_BYTES / 4, 0), NULL);
+    if (self->rank == 0) {
+        EXPECT_OK(trial_issue(&trial));
+        sleep_us(200000);
+        EXPECT(cudaStreamQuery(own_stream()) == cudaErrorNotReady);
+    }
+    meet(self);
+    if (self->rank != 0) EXPECT_OK(trial_issue(&trial));
+    trial_finish(&trial);
+}
+
+static void memory_that_peers_cannot_map_is_copied(struct rank *self) {
+    weft_registration_t registration = register_heap(self->comm, true);
+    expect_lending(self, false);
+    EXPECT_OK(weft_comm_deregister(self->comm, registration));
+}
+
+/* Messages lie inside the registered part, across its end, and beyond it. */
+static void a_part_of_a_buffer_is_registered(struct rank *self) {
+    struct trial trial;
+    weft_registration_t registration;
+    trial_prepare(&trial, self->comm, plain_call(ALL_TO_ALL, LENT_BYTES, 0), NULL);
+    EXPECT_OK(weft_comm_register(self->comm, trial.input.mirror, 5 * LENT_BYTES + 1, &registration));
+    EXPECT_OK(trial_issue(&trial));
+    trial_finish(&trial);
+}
+
+static void a_graph_outlives_its_registration(struct rank *self) {
+    cudaGraphExec_t replay = NULL;
+    weft_registration_t registration = register_heap(self->comm, true);
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        struct trial trial;
+        cudaGraph_t graph;
+        trial_prepare(&trial, self->comm, plain_call(ALL_GATHER, LENT_BYTES / 4, seed), NULL);
+        if (seed == 0) {
+            EXPECT_CUDA(cudaStreamBeginCapture(own_stream(), cudaStreamCaptureModeThreadLocal));
+            EXPECT_OK(trial_issue(&trial));
+            EXPECT_CUDA(cudaStreamEndCapture(own_stream(), &graph));
+            EXPECT_CUDA(cudaGraphInstantiate(&replay, graph, 0));
+            EXPECT_CUDA(cudaGraphDestroy(graph));
+        }
+        EXPECT_CUDA(cudaGraphLaunch(replay, own_stream()));
+        trial_finish(&trial);
+        if (seed == 0) EXPECT_OK(weft_comm_deregister(self->comm, registration));
+        if (seed == 1) register_heap(self->comm, self->rank == 0);
+    }
+    EXPECT_CUDA(cudaGraphExecDestroy(replay));
+}
+
+/* Rank 1's call is enqueued, but waits on its stream while rank 0 lends, gives up, and frees its buffer. Rank
+ * 1 has heard of the failure by then, but a kernel that finds its messages ready never looks. */
+static void hold_stream(void *rank) {
+    meet(rank);
+    meet(rank);
+}
+
+static void a_recalled_loan_is_not_passed_on(struct rank *self) {
+    weft_registration_t registration;
+    void *lent = NULL;
+    char *after = mirror_open(NULL, 2), bytes[2] = {1, 2};
+    mirror_write(after, bytes, sizeof bytes);
+    EXPECT_OK(weft_mem_alloc_on(&lent, LENT_BYTES, WEFT_ON_CURRENT_GPU));
+    EXPECT_OK(weft_comm_register(self->comm, lent, LENT_BYTES, &registration));
+    if (self->rank == 1) EXPECT_CUDA(cudaLaunchHostFunc(own_stream(), hold_stream, self));
+    EXPECT_OK(weft_broadcast(lent, lent, LENT_BYTES / 2, WEFT_INT8, 0, self->comm, own_stream()));
+    EXPECT_OK(weft_group_start());
+    EXPECT_OK(weft_send(after, 1, WEFT_INT8, self->rank, self->comm, own_stream()));
+    EXPECT_OK(weft_recv(after + 1, 1, WEFT_INT8, self->rank, self->comm, own_stream()));
+    EXPECT_OK(weft_group_end());
+    if (self->rank == 0) {
+        meet(self);
+        sleep_us(200000);
+        EXPECT_OK(weft_comm_abort(self->comm));
+        EXPECT_ERROR(weft_comm_deregister(self->comm, registration), WEFT_ABORTED, "rank 0");
+        EXPECT_OK(weft_mem_free(lent));
+        meet(self);
+    }
+    mirror_read(bytes, after, sizeof bytes);
+    EXPECT(bytes[1] == 2);
+    mirror_close(after);
+}
+
+static void misuse_is_refused(struct rank *self) {
+    weft_registration_t first, second, extra;
+    void *memory = NULL;
+    EXPECT_OK(weft_mem_alloc_on(&memory, 100, WEFT_ON_CURRENT_GPU));
+    EXPECT_ERROR(weft_comm_register(self->comm, &memory, 8, &first), WEFT_INVALID_ARGUMENT,
+                 "plain host memory");
+    EXPECT_ERROR(weft_comm_register(self->comm, NULL, 8, &first), WEFT_INVALID_ARGUMENT, "buffer is NULL");
+    EXPECT_OK(weft_comm_register(self->comm, (char *)memory + 1, 99, &first));
+    EXPECT_ERROR(weft_mem_free(memory), WEFT_INVALID_USAGE, "still registered");
+    EXPECT_OK(weft_comm_deregister(self->comm, first));
+    EXPECT_ERROR(weft_comm_deregister(self->comm, first), WEFT_INVALID_ARGUMENT, "not one of");
+    EXPECT_OK(weft_mem_free(memory));
+
+    first = register_heap(self->comm, false);
+    for (int i = 1; i < 128; i++) second = register_heap(self->comm, false);
+    EXPECT_ERROR(weft_comm_register(self->comm, NULL, 0, &extra), WEFT_INVALID_USAGE, "128 registrations");
+    EXPECT_ERROR(weft_comm_deregister(self->comm, self->rank ? first : second), WEFT_MISMATCH,
+                 "deregisters buffer 127");
+}
+
+int main(int argc, char **argv) {
+    static const struct job jobs[] = {
+        MATRIX(every_algorithm_lends, "aaa", .threads = true),
+        MATRIX(collectives_and_transfers_lend, "aaa"),
+        MATRIX(collectives_and_transfers_lend, "aabb", .threads = true),
+        JOB(a_loan_ends_with_its_call, "aa", .threads = true),
+        JOB(only_registered_memory_is_lent, "aa"),
+        JOB(a_collective_lends_too, "aa", .threads = true),
+        JOB(memory_that_peers_cannot_map_is_copied, "aa", .settings = "CUDA_DOUBLE_VMM=off"),
+        JOB(a_part_of_a_buffer_is_registered, "aa"),
+        JOB(a_graph_outlives_its_registration, "aa"),
+        JOB(a_recalled_loan_is_not_passed_on, "aa"),
+        JOB(misuse_is_refused, "aa"),
+    };
+    heaps_are_shareable = true;
+    return run_jobs(jobs, LENGTH(jobs), argc, argv);
+}
