@@ -28,13 +28,13 @@ static void collectives_and_transfers_lend(struct rank *self) {
 /* The stream overwrites the input at once. ThreadSanitizer must find that ordered after the peer's reads. */
 static void a_loan_ends_with_its_call(struct rank *self) {
     char *input = mirror_open(NULL, 2 * LENT_BYTES), *output = input + LENT_BYTES;
-    unsigned char last = 0;
+    unsigned char first = 0;
     register_heap(self->comm, true);
     for (int value = 1; value <= 3; value++) {
         EXPECT_CUDA(cudaMemsetAsync(input, value, LENT_BYTES, own_stream()));
         if (self->rank == 1) sleep_us(50000);
         EXPECT_OK(weft_broadcast(input, output, LENT_BYTES, WEFT_UINT8, 0, self->comm, own_stream()));
-        if (self->rank == 1) mirror_read(&last, output + LENT_BYTES - 1, 1), EXPECT(last == value);
+        if (self->rank == 1) mirror_read(&first, output, 1), EXPECT(first == value);
     }
     wait_for_stream();
     mirror_close(input);
@@ -71,17 +71,18 @@ static void memory_that_peers_cannot_map_is_copied(struct rank *self) {
     EXPECT_OK(weft_comm_deregister(self->comm, registration));
 }
 
-/* Messages lie inside the registered part, across its end, and beyond it. */
-static void a_part_of_a_buffer_is_registered(struct rank *self) {
-    struct trial trial;
+static void a_message_that_ends_outside_is_copied(struct rank *self) {
     weft_registration_t registration;
-    trial_prepare(&trial, self->comm, plain_call(ALL_TO_ALL, LENT_BYTES, 0), NULL);
-    EXPECT_OK(weft_comm_register(self->comm, trial.input.mirror, 5 * LENT_BYTES + 1, &registration));
-    EXPECT_OK(trial_issue(&trial));
-    trial_finish(&trial);
+    void *first = mirror_open(NULL, 0);
+    mirror_close(first);
+    EXPECT_OK(weft_comm_register(self->comm, first, 10000, &registration));
+    expect_lending(self, false);
 }
 
+/* At the last replay, another buffer has the place of the first in the kernels' table. */
 static void a_graph_outlives_its_registration(struct rank *self) {
+    void *other = NULL;
+    EXPECT_OK(weft_mem_alloc_on(&other, MIB, WEFT_ON_CURRENT_GPU));
     cudaGraphExec_t replay = NULL;
     weft_registration_t registration = register_heap(self->comm, true);
     for (uint64_t seed = 0; seed < 3; seed++) {
@@ -98,7 +99,7 @@ static void a_graph_outlives_its_registration(struct rank *self) {
         EXPECT_CUDA(cudaGraphLaunch(replay, own_stream()));
         trial_finish(&trial);
         if (seed == 0) EXPECT_OK(weft_comm_deregister(self->comm, registration));
-        if (seed == 1) register_heap(self->comm, self->rank == 0);
+        if (seed == 1) EXPECT_OK(weft_comm_register(self->comm, other, MIB, &registration));
     }
     EXPECT_CUDA(cudaGraphExecDestroy(replay));
 }
@@ -165,7 +166,7 @@ int main(int argc, char **argv) {
         JOB(only_registered_memory_is_lent, "aa"),
         JOB(a_collective_lends_too, "aa", .threads = true),
         JOB(memory_that_peers_cannot_map_is_copied, "aa", .settings = "CUDA_DOUBLE_VMM=off"),
-        JOB(a_part_of_a_buffer_is_registered, "aa"),
+        JOB(a_message_that_ends_outside_is_copied, "aa"),
         JOB(a_graph_outlives_its_registration, "aa"),
         JOB(a_recalled_loan_is_not_passed_on, "aa"),
         JOB(misuse_is_refused, "aa"),
