@@ -20,9 +20,11 @@ FAULTS = {
 
 
 def plant(text: str, fault: str, kernel: str | None = None, site: int | None = None) -> str:
-    """Changes every place where the fault fits, or only those in one kernel, or only one of those."""
+    """Changes every place where the fault fits, or only one. Given a kernel, it leaves the others out."""
     pattern, replacement = FAULTS[fault]
-    parts = re.split(r"(?=\.entry\s)", text)
+    if kernel:
+        head, *entries = re.split(r"(?=\.visible\s+\.entry\s)", text)
+        text = head + "".join(each for each in entries if re.match(rf"\S+\s+\S+\s+{re.escape(kernel)}\s*\(", each))
     seen = 0
 
     def change(match: re.Match[str]) -> str:
@@ -32,12 +34,10 @@ def plant(text: str, fault: str, kernel: str | None = None, site: int | None = N
             return match[0]
         return match.expand(replacement) if match.lastindex else ""
 
-    for index, part in enumerate(parts):
-        if kernel is None or re.match(rf"\.entry\s+{re.escape(kernel)}\s*\(", part):
-            parts[index] = re.sub(pattern, change, part)
+    planted = re.sub(pattern, change, text)
     if seen <= (site or 0):
         raise LookupError(f"there are only {seen} places for the fault '{fault}'")
-    return "".join(parts)
+    return planted
 
 
 def main() -> None:
@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("fault", choices=FAULTS)
     parser.add_argument("ptx", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--kernel", help="change only this kernel")
+    parser.add_argument("--kernel", help="keep only this kernel")
     parser.add_argument("--site", type=int, help="change only this place, counting from 0")
     arguments = parser.parse_args()
     try:
