@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# What bench/run and tests/run share. Source it from the top of the checkout.
+# What bench/run, tests/run and tests/gpu/bundle share. Source it from the top of the checkout.
 
 # A package, and a command that succeeds if it is there already.
 declare -A probes=(
     [gcc]="command -v cc"
+    [g++]="command -v g++"
     [libc6-dev]="cc -E -include stdio.h -x c /dev/null"
     [make]="command -v make"
     [cmake]="command -v cmake"
@@ -50,12 +51,29 @@ require_python() {
     export VIRTUAL_ENV=$PWD/build/venv PATH=$PWD/build/venv/bin:$PATH
 }
 
+# Where CUDA 13 is missing, puts NVIDIA's compiler and runtime in that environment, where CMake looks first. The
+# versions are fixed, since the double of CUDA stops at any PTX that it does not know.
+require_nvcc() {
+    local toolkit
+    [[ $(uname -m) == x86_64 || $(uname -m) == aarch64 ]] || return 0
+    [[ ! $(PATH=$PATH:/usr/local/cuda/bin nvcc --version 2>/dev/null) =~ release\ 13\. ]] || return 0
+    require_python nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+    # A wheel cannot hold the links that an installed toolkit has.
+    for toolkit in build/venv/lib/python3*/site-packages/nvidia/cu13; do
+        ln -sfn lib "$toolkit/lib64"
+        ln -sf libcudart.so.13 "$toolkit/lib/libcudart.so"
+    done
+}
+
+# configure PRESET [CMAKE_OPTION...]
+configure() {
+    cmake --preset "$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF "${@:2}" >/dev/null
+}
+
 # build PRESET [CMAKE_OPTION...]
 build() {
-    local preset=$1
-    shift
-    echo "Building the $preset preset"
-    cmake --preset "$preset" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF "$@" >/dev/null
-    cmake --build --preset "$preset" --parallel "$(nproc)" --target "${targets[@]:-all}" |
+    echo "Building the $1 preset"
+    configure "$@"
+    cmake --build --preset "$1" --parallel "$(nproc)" --target "${targets[@]:-all}" |
         { grep -v 'Built target' || true; }
 }

@@ -1,7 +1,9 @@
 # The GPU tests are ordinary CUDA programs. Under ctest, the double's directory comes first in their library path.
-find_package(CUDAToolkit 13 QUIET)
+if(WEFT_CUDA_VERSION VERSION_GREATER_EQUAL 13)
+    find_package(CUDAToolkit 13 QUIET)
+endif()
 find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
-if(NOT WEFT_HAS_CUDA OR NOT CUDAToolkit_FOUND OR NOT Python3_FOUND)
+if(NOT CUDAToolkit_FOUND OR NOT Python3_FOUND)
     add_test(NAME gpu COMMAND sh -c "echo 'skipped: the GPU tests need CUDA 13 and Python'; exit 77")
     set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
     return()
@@ -9,15 +11,7 @@ endif()
 add_subdirectory(double)
 set(double ${PROJECT_BINARY_DIR}/tests/cuda-double)
 
-# The shipped kernels' PTX, translated.
-file(GLOB kernel_sources ${PROJECT_SOURCE_DIR}/kernels/cuda/*)
-foreach(kernel quick round run trial)
-    add_custom_command(OUTPUT ${kernel}.ptx
-        COMMAND ${WEFT_NVCC_COMMAND} -arch=sm_90 -ptx ${PROJECT_SOURCE_DIR}/kernels/cuda/${kernel}.cu -o ${kernel}.ptx
-        DEPENDS ${kernel_sources} ${PROJECT_SOURCE_DIR}/src/plan/schedule.h
-        COMMAND_EXPAND_LISTS)
-    cuda_double_add_kernels(weft_${kernel}_kernels ${kernel}.ptx)
-endforeach()
+include(${PROJECT_SOURCE_DIR}/cmake/Translations.cmake)
 
 # Weft and NCCL's ABI once more, on the shared runtime.
 weft_add_library(weft_on_double weft_cuda_kernels cuda_double)
