@@ -67,19 +67,31 @@ void mirror_close(void *mirror) {
     if (--heap.open == 0) heap.used = 0;
 }
 
-void mirror_write(void *mirror, const void *memory, size_t bytes) {
-    EXPECT_CUDA(cudaMemcpyAsync(mirror, memory, bytes, cudaMemcpyHostToDevice, heap.stream));
+/* A copy of pageable memory may wait for its stream inside the driver, on staging buffers that the other
+ * ranks' threads need before they can launch. So it starts only on an idle stream. */
+static void copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
     wait_for_stream();
+    EXPECT_CUDA(cudaMemcpyAsync(to, from, bytes, kind, heap.stream));
+    wait_for_stream();
+}
+
+void mirror_write(void *mirror, const void *memory, size_t bytes) {
+    copy(mirror, memory, bytes, cudaMemcpyHostToDevice);
 }
 
 void mirror_read(void *memory, const void *mirror, size_t bytes) {
-    EXPECT_CUDA(cudaMemcpyAsync(memory, mirror, bytes, cudaMemcpyDeviceToHost, heap.stream));
-    wait_for_stream();
+    copy(memory, mirror, bytes, cudaMemcpyDeviceToHost);
 }
 
-/* A double runs each GPU thread by itself, so there are few. Streams that share a hardware queue could
- * deadlock. */
+/* Streams that share a hardware queue could deadlock. Time on a GPU is short, and Weft's account of a hang
+ * must come before the bundle's limit on the part. */
+#define ON_HARDWARE "WEFT_GPU_BLOCKS=8 CUDA_DEVICE_MAX_CONNECTIONS=32 WEFT_TIMEOUT=15"
+
+/* A double runs each GPU thread by itself, so there are few. */
+#define ON_DOUBLE "WEFT_GPU_BLOCKS=8 WEFT_GPU_THREADS=32"
+
 const char *basic_settings(void) {
-    if (getenv("TEST_ON_REAL_GPU")) return "WEFT_GPU_BLOCKS=8 CUDA_DEVICE_MAX_CONNECTIONS=32";
-    return "WEFT_GPU_BLOCKS=8 WEFT_GPU_THREADS=32 WEFT_PLUGIN_PATH=" BUILD_DIRECTORY "/lib/weft";
+    if (getenv("TEST_REHEARSAL")) return ON_DOUBLE;
+    return getenv("TEST_ON_REAL_GPU") ? ON_HARDWARE
+                                      : ON_DOUBLE " WEFT_PLUGIN_PATH=" BUILD_DIRECTORY "/lib/weft";
 }

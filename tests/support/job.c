@@ -124,15 +124,31 @@ static void name_job(const struct job *job, char name[NAME_BYTES]) {
              job->unruly ? " unruly" : "", job->settings ? " " : "", job->settings ? job->settings : "");
 }
 
+static bool needs_the_double(const struct job *job) {
+    return job->settings && strstr(job->settings, "CUDA_DOUBLE_");
+}
+
 int run_jobs(const struct job *jobs, size_t count, int argc, char **argv) {
+    static struct job copies[MAX_JOBS];
     static char names[MAX_JOBS][NAME_BYTES];
     static struct CMUnitTest tests[MAX_JOBS];
-    size_t chosen = 0;
+    size_t chosen = 0, left_out = 0;
     for (size_t i = 0; i < count && count <= MAX_JOBS; i++) {
-        name_job(&jobs[i], names[i]);
-        if (argc > 1 ? fnmatch(argv[1], names[i], 0) != 0 : jobs[i].long_only && !testing_long()) continue;
-        tests[chosen++] =
-            (struct CMUnitTest){.name = names[i], .test_func = run_job, .initial_state = (void *)&jobs[i]};
+        struct job *job = &copies[i];
+        *job = jobs[i];
+        if (getenv("TEST_THREADS")) job->threads = true;
+        name_job(job, names[i]);
+        if (argc > 1 ? fnmatch(argv[1], names[i], FNM_EXTMATCH) != 0 : job->long_only && !testing_long())
+            continue;
+        if (getenv("TEST_ON_REAL_GPU") && needs_the_double(job))
+            left_out++;
+        else
+            tests[chosen++] =
+                (struct CMUnitTest){.name = names[i], .test_func = run_job, .initial_state = job};
+    }
+    if (chosen == 0 && left_out > 0) {
+        puts("skipped: these jobs need the double of CUDA");
+        return EXIT_SKIPPED;
     }
     if (chosen == 0) {
         fprintf(stderr, "no job matches, or there are more than %d\n", MAX_JOBS);

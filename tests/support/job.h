@@ -24,7 +24,8 @@ struct job {
     { .name = #function, .body = function, .layout = __VA_ARGS__ }
 
 /* Returns the program's exit status: 77 if nothing failed but a job's network plugin was not built.
- * argv[1], if given, is a pattern with * and ? that selects jobs by name. */
+ * argv[1], if given, selects jobs by name: it is a pattern as in bash, with *, ?, @(a|b) and !(a).
+ * TEST_THREADS=1 gives every job `threads`. TEST_ON_REAL_GPU=1 leaves out those that set up the double. */
 int run_jobs(const struct job *jobs, size_t count, int argc, char **argv);
 
 enum { EXIT_SKIPPED = 77 };
