@@ -3,7 +3,7 @@
 
 skipped_status=77
 declare -A parts_by_outcome=()
-outcomes=(passed FAILED 'TIMED OUT' 'NOT RUN' skipped)
+outcomes=(passed 'in part' FAILED 'TIMED OUT' 'NOT RUN' skipped)
 running=''
 
 open_logs() {
@@ -39,6 +39,17 @@ stop_part() {
     running=''
 }
 
+# judge STATUS: cmocka's status does not tell of the cases that it skipped, but its log does.
+judge() {
+    if (($1 != 0 && $1 != skipped_status)); then
+        echo FAILED
+    elif grep -q '^\[  SKIPPED \]' "$part_log"; then
+        grep -q '^\[       OK \]' "$part_log" && echo 'in part' || echo skipped
+    else
+        (($1 == 0)) && echo passed || echo skipped
+    fi
+}
+
 # run_until SECOND OUTPUT COMMAND...: sets $outcome.
 run_until() {
     set -m
@@ -49,11 +60,7 @@ run_until() {
     outcome='TIMED OUT'
     if ! kill -0 "$running" 2>/dev/null; then
         wait "$running"
-        case $? in
-        0) outcome=passed ;;
-        "$skipped_status") outcome=skipped ;;
-        *) outcome=FAILED ;;
-        esac
+        outcome=$(judge $?)
     fi
     stop_part
 }
@@ -62,7 +69,7 @@ run_until() {
 explain() {
     case $outcome in
     passed) ;;
-    skipped) grep -m 1 -iE '^(skipped:|\[ +skipped +\])' "$part_log" | sed 's/^skipped: //' ;;
+    skipped | 'in part') sed -n 's/^skipped: //p; s/^\[  SKIPPED \] \([^0-9]\)/not run: \1/p' "$part_log" | sort -u ;;
     'NOT RUN') echo "no time was left" ;;
     'TIMED OUT') grep -E '^\[ RUN ' "$part_log" | tail -n 1 ;;
     *) grep -vE '^\[( RUN | +OK |=====)|^weft.* info' "$part_log" | head -n 5 ;;
@@ -101,5 +108,5 @@ conclude() {
     done
     say "It took $SECONDS s. The logs are in $logs."
     for outcome in FAILED 'TIMED OUT' 'NOT RUN'; do [[ -z ${parts_by_outcome[$outcome]:-} ]] || exit 1; done
-    [[ -n ${parts_by_outcome[passed]:-} ]] || exit "$skipped_status"
+    [[ -n ${parts_by_outcome[passed]:-}${parts_by_outcome[in part]:-} ]] || exit "$skipped_status"
 }
