@@ -46,11 +46,13 @@ weft_add_script(gpu_bench bench ${PROJECT_BINARY_DIR})
 
 # The shipped kernels, each time with one kind of ordering taken out.
 if(WEFT_SANITIZE MATCHES thread)
-    set(planted_run_barrier --kernel weft_run_int32 --site 6) # between a move's work and its release
+    set(only_in_run --kernel weft_run_int32) # the one that the test uses; the others would take long to compile
+    set(planted_run_barrier --site 6) # between a move's work and its release
     foreach(fault release acquire barrier scope)
         foreach(kernel run round)
             set(name planted_${kernel}_${fault})
-            cuda_double_plant_fault(${name} ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.ptx ${fault} ${${name}})
+            cuda_double_plant_fault(${name} ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.ptx ${fault}
+                                    ${only_in_${kernel}} ${${name}})
             add_dependencies(${name} weft_${kernel}_kernels)
             add_test(NAME ${name} COMMAND test_gpu_collectives "slots_are_reused*")
             set_tests_properties(${name} PROPERTIES

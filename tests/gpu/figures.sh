@@ -35,29 +35,32 @@ print_latency() {
     done
 }
 
-# bandwidth_row LABEL WORK RANKS BLOCKS: needs $bytes, and $copy_time unless it is the copy's.
+# bandwidth_row LABEL WORK RANKS BLOCKS [-R]: needs $bytes. The first row sets $copy_time.
 bandwidth_row() {
+    local buffers=$((2 * $3))
     (($3 * $4 <= facts[multiprocessors])) || return 0
-    WEFT_GPU_BLOCKS=$4 speed -r "$3" "$weft_library" "$2" "$bytes"
-    awk -v label="$1" -v work="$2" -v ranks="$3" -v blocks="$4" -v copy="${copy_time:=${rows#* }}" '{
-        share = 100 * ranks * copy / $2
+    [[ $2 != reduce_scatter ]] || buffers=$(($3 + 1))
+    WEFT_ALGO=reduce_scatter:direct WEFT_GPU_BLOCKS=$4 speed -r "$3" "${@:5}" "$weft_library" "$2" "$bytes"
+    awk -v label="$1" -v ranks="$3" -v blocks="$4" -v work="$2" -v buffers=$buffers -v copy="${copy_time:=${rows#* }}" '{
+        share = 100 * (buffers / $2) / (2 / copy)
         printf "    %-28s %5d %6s %10.1f %8.1f %7.1f%%%s\n", label, ranks, work == "copy" ? "" : blocks, $2,
-            2 * ranks * $1 / $2 / 1000, share, (share < 90 ? "  below the target" : "") }' <<<"$rows"
+            buffers * $1 / $2 / 1000, share, (share < 90 ? "  below the target" : "") }' <<<"$rows"
 }
 
 print_bandwidth() {
-    local bytes=$((facts[double] ? 1 << 16 : 1 << 28)) copy_time='' blocks filling
-    heading "Bandwidth on GPU 0, with $((bytes >> 10)) KiB of float32 for each rank. The target is 90% of the copy's." \
+    local bytes=$((facts[double] ? 1 << 17 : 1 << 28)) copy_time='' blocks filling
+    heading "Bandwidth on GPU 0, with $((bytes >> 10)) KiB of float32 from each rank. The target is 90% of the copy's." \
         "It counts each rank's input read once and its output written once, over the time of the call." \
-        "That is all the memory traffic of the copy and of one rank. Several ranks may stage data, which is not counted."
+        "That is all of the kernels' memory traffic, except in an all-reduce, which moves more than is counted."
     printf '    %-28s %5s %6s %10s %8s %8s\n' '' ranks blocks us GB/s 'of copy'
     bandwidth_row 'device-to-device copy' copy 1 8
     for blocks in "$(default_blocks)" "${facts[most_blocks]}"; do
         filling=$((facts[multiprocessors] / blocks < 8 ? facts[multiprocessors] / blocks : 8))
         bandwidth_row 'scaled sum' scale 1 "$blocks"
-        bandwidth_row 'sum' all_reduce 2 "$blocks"
-        bandwidth_row 'sum, registered buffers' registered 2 "$blocks"
-        ((filling <= 2)) || bandwidth_row 'sum, registered buffers' registered $filling "$blocks"
+        bandwidth_row 'reduce-scatter, registered' reduce_scatter 2 "$blocks" -R
+        ((filling <= 2)) || bandwidth_row 'reduce-scatter, registered' reduce_scatter $filling "$blocks" -R
+        bandwidth_row 'all-reduce, registered' all_reduce 2 "$blocks" -R
+        bandwidth_row 'all-reduce' all_reduce 2 "$blocks"
     done
 }
 

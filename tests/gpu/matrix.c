@@ -23,14 +23,14 @@ static void scaled_sums(struct rank *self) {
         check_call(self->comm, (struct call){ALL_REDUCE, type, WEFT_SUM, PREMUL_IMMEDIATE, .count = 20001});
 }
 
-#define MATRIX(layout)                                                                              \
+#define JOBS_ON(layout)                                                                             \
     JOB(all_sizes, layout, .threads = true), JOB(all_types_and_operators, layout, .threads = true), \
         JOB(all_algorithms, layout, .threads = true), JOB(long_messages, layout, .threads = true)
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        JOB(all_sizes, "a"), JOB(scaled_sums, "a"), MATRIX("aa"),      MATRIX("aaa"),      MATRIX("aaaa"),
-        MATRIX("aaaaa"),     MATRIX("aaaaaa"),      MATRIX("aaaaaaa"), MATRIX("aaaaaaaa"),
+        JOB(all_sizes, "a"), JOB(scaled_sums, "a"), JOBS_ON("aa"),      JOBS_ON("aaa"),      JOBS_ON("aaaa"),
+        JOBS_ON("aaaaa"),    JOBS_ON("aaaaaa"),     JOBS_ON("aaaaaaa"), JOBS_ON("aaaaaaaa"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

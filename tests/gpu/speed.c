@@ -10,14 +10,15 @@
 enum { MOST_RANKS = 64, MOST_ROUNDS = 99, LONG_BYTES = 16 << 20 };
 
 static const char usage[] =
-    "Usage: gpu_speed [-r RANKS] [-g GPUS] [-n CALLS] [-m ROUNDS] [-l] LIBNCCL WORK BYTES...\n"
-    "WORK is copy, scale, all_reduce, registered or all_to_all. The first line is the library's version.\n"
-    "Each other has BYTES, and the microseconds of a call among CALLS that run back to back. With -l follow\n"
-    "those of a call in a graph, of a call and the wait for it, and of the host to enqueue it.\n";
+    "Usage: gpu_speed [-r RANKS] [-g GPUS] [-n CALLS] [-m ROUNDS] [-l] [-R] LIBNCCL WORK BYTES...\n"
+    "WORK is copy, scale, all_reduce, reduce_scatter or all_to_all. -R registers the buffers with Weft.\n"
+    "The first line is the library's version. Each other has the input's BYTES, and the microseconds\n"
+    "of a call among CALLS that run back to back. With -l follow those of a call in a graph, of a call\n"
+    "and the wait for it, and of the host to enqueue it.\n";
 
 static struct {
     int nranks, gpus, calls, rounds;
-    bool latencies;
+    bool latencies, registers;
     const struct work *work;
     char **sizes; /* ends with NULL */
     weft_unique_id_t id;
@@ -141,17 +142,19 @@ static size_t parse_size(const char *text) {
     return parse_number(text, sizeof(float), (size_t)1 << 36);
 }
 
-/* Returns the registration, if any. The memory lasts until the process ends. */
-static void *open_buffer(const struct rank *self, void **buffer) {
+/* The memory lasts until the process ends, and its registration as long as the communicator. */
+static void *open_buffer(const struct rank *self) {
     size_t bytes = 0;
-    void *registration = NULL;
+    void *buffer = NULL;
+    weft_registration_t registration;
     for (char **size = job.sizes; *size; size++)
         if (parse_size(*size) > bytes) bytes = parse_size(*size);
-    job.work->registered ? NCCL(MemAlloc(buffer, bytes)) : CUDA(cudaMalloc(buffer, bytes));
+    job.registers ? NCCL(MemAlloc(&buffer, bytes)) : CUDA(cudaMalloc(&buffer, bytes));
     meet();
-    if (job.work->registered) NCCL(CommRegister(self->comm, *buffer, bytes, &registration));
-    meet();
-    return registration;
+    if (job.registers &&
+        (!nccl.weft_register || nccl.weft_register(self->comm, buffer, bytes, &registration) != WEFT_OK))
+        give_up("-R", "the library is not Weft, or cannot register the buffer");
+    return buffer;
 }
 
 static void *run_rank(void *argument) {
@@ -161,7 +164,8 @@ static void *run_rank(void *argument) {
     CUDA(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking));
     NCCL(CommInitRank(&self->comm, self->nranks, job.id, self->rank));
     NCCL(RedOpCreatePreMulSum(&self->doubling, &two, WEFT_FLOAT32, WEFT_SCALAR_IMMEDIATE, self->comm));
-    void *input = open_buffer(self, &self->input), *output = open_buffer(self, &self->output);
+    self->input = open_buffer(self);
+    self->output = open_buffer(self);
     for (char **size = job.sizes; *size; size++) {
         self->count = parse_size(*size) / sizeof(float);
         if (self->rank == 0) printf("%s", *size);
@@ -170,19 +174,18 @@ static void *run_rank(void *argument) {
         if (self->rank == 0) puts("");
     }
     meet();
-    if (input) NCCL(CommDeregister(self->comm, input));
-    if (output) NCCL(CommDeregister(self->comm, output));
     NCCL(CommDestroy(self->comm));
     return NULL;
 }
 
 static bool parse_arguments(int argc, char **argv) {
-    for (int flag; (flag = getopt(argc, argv, "r:g:n:m:l")) != -1;) switch (flag) {
+    for (int flag; (flag = getopt(argc, argv, "r:g:n:m:lR")) != -1;) switch (flag) {
         case 'r': job.nranks = (int)parse_number(optarg, 1, MOST_RANKS); break;
         case 'g': job.gpus = (int)parse_number(optarg, 1, MOST_RANKS); break;
         case 'n': job.calls = (int)parse_number(optarg, 1, 1000000); break;
         case 'm': job.rounds = (int)parse_number(optarg, 1, MOST_ROUNDS); break;
         case 'l': job.latencies = true; break;
+        case 'R': job.registers = true; break;
         default: return false;
         }
     if (argc - optind < 3) return false;

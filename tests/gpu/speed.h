@@ -10,15 +10,19 @@
 
 /* ---- library.c ---- */
 
-#define NCCL_CALLS(X)                                                                                        \
-    X(GetVersion)                                                                                            \
-    X(GetErrorString)                                                                                        \
-    X(GetLastError) X(GetUniqueId) X(CommInitRank) X(CommDestroy) X(CommGetAsyncError) X(MemAlloc)           \
-        X(CommRegister) X(CommDeregister) X(RedOpCreatePreMulSum) X(AllReduce) X(Send) X(Recv) X(GroupStart) \
-            X(GroupEnd)
+/* clang-format off */
+#define NCCL_CALLS(X)                                                                   \
+    X(GetVersion) X(GetErrorString) X(GetLastError) X(GetUniqueId) X(CommInitRank)      \
+    X(CommDestroy) X(CommGetAsyncError) X(MemAlloc) X(RedOpCreatePreMulSum)             \
+    X(AllReduce) X(ReduceScatter) X(Send) X(Recv) X(GroupStart) X(GroupEnd)
+/* clang-format on */
 #define DECLARE_CALL(name) __typeof__(nccl##name) *(name);
 
-extern struct nccl_calls { NCCL_CALLS(DECLARE_CALL) } nccl;
+extern struct nccl_calls {
+    NCCL_CALLS(DECLARE_CALL)
+    __typeof__(weft_comm_register)
+        *weft_register; /* NULL but in Weft, whose ncclCommRegister() does nothing */
+} nccl;
 
 void load_library(const char *path);
 
@@ -45,7 +49,6 @@ struct work {
     const char *name;
     void (*enqueue)(const struct rank *self);
     float (*expected)(const struct rank *self, size_t index);
-    bool registered;
 };
 
 /* Or NULL. */

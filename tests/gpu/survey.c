@@ -2,18 +2,19 @@
  * VALUE. With an argument it only keeps the driver open, until its input ends. */
 #include "kernels/cuda/launch.h"
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_SKIPPED = 77 };
+enum { EXIT_SKIPPED = 77, CUDA_13_0 = 13000 };
 
 /* What holds for all of the GPUs. */
 struct facts {
     int multiprocessors, capability;
-    bool shareable, is_double;
+    bool shareable, multicast, is_double;
 };
 
 static void require(cudaError_t error) {
@@ -23,6 +24,18 @@ static void require(cudaError_t error) {
     cudaDriverGetVersion(&driver);
     exit(driver == 0 || error == cudaErrorNoDevice || error == cudaErrorStubLibrary ? EXIT_SKIPPED
                                                                                     : EXIT_FAILURE);
+}
+
+/* Only the driver tells. */
+static bool has_multicast(int device) {
+    __typeof__(&cuDeviceGetAttribute) get_attribute = NULL;
+    int supported = 0;
+    enum cudaDriverEntryPointQueryResult found;
+    require(cudaGetDriverEntryPointByVersion("cuDeviceGetAttribute", (void **)&get_attribute, CUDA_13_0,
+                                             cudaEnableDefault, &found));
+    return get_attribute &&
+           get_attribute(&supported, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, device) == CUDA_SUCCESS &&
+           supported;
 }
 
 static void survey_device(int device, struct facts *facts) {
@@ -36,6 +49,7 @@ static void survey_device(int device, struct facts *facts) {
     if (gpu.multiProcessorCount < facts->multiprocessors) facts->multiprocessors = gpu.multiProcessorCount;
     if (capability < facts->capability) facts->capability = capability;
     facts->shareable &= mode == cudaComputeModeDefault;
+    facts->multicast &= has_multicast(device);
     facts->is_double |= strcmp(gpu.name, "CUDA double") == 0;
 }
 
@@ -48,11 +62,12 @@ int main(int argc, char **argv) {
         while (getchar() != EOF) continue;
         return EXIT_SUCCESS;
     }
-    struct facts facts = {INT_MAX, INT_MAX, .shareable = true};
+    struct facts facts = {INT_MAX, INT_MAX, .shareable = true, .multicast = true};
     for (int device = 0; device < count; device++) survey_device(device, &facts);
     printf("# The driver is for CUDA %d.%d, and Weft was built with %d.%d\n", driver / 1000,
            driver % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
-    printf("gpus %d\nmultiprocessors %d\ncapability %d\nshareable %d\ndouble %d\nmost_blocks %d\n", count,
-           facts.multiprocessors, facts.capability, facts.shareable, facts.is_double, WEFT_GPU_MOST_BLOCKS);
+    printf("gpus %d\nmultiprocessors %d\ncapability %d\n", count, facts.multiprocessors, facts.capability);
+    printf("shareable %d\nmulticast %d\ndouble %d\n", facts.shareable, facts.multicast, facts.is_double);
+    printf("most_blocks %d\n", WEFT_GPU_MOST_BLOCKS);
     return EXIT_SUCCESS;
 }

@@ -38,6 +38,16 @@ static float scaled(const struct rank *self, size_t index) {
     return 2 * summed(self, index);
 }
 
+static void sum_block(const struct rank *self) {
+    NCCL(ReduceScatter(self->input, self->output, self->count / (size_t)self->nranks, WEFT_FLOAT32, WEFT_SUM,
+                       self->comm, self->stream));
+}
+
+static float summed_block(const struct rank *self, size_t index) {
+    size_t block = self->count / (size_t)self->nranks;
+    return index < block ? summed(self, (size_t)self->rank * block + index) : 0;
+}
+
 /* As sends and receives, which every version of NCCL has. */
 static void exchange(const struct rank *self) {
     size_t block = self->count / (size_t)self->nranks;
@@ -57,11 +67,11 @@ static float exchanged(const struct rank *self, size_t index) {
 }
 
 const struct work *find_work(const char *name) {
-    static const struct work works[] = {{"copy", copy, copied, false},
-                                        {"scale", scale, scaled, false},
-                                        {"all_reduce", sum, summed, false},
-                                        {"registered", sum, summed, true},
-                                        {"all_to_all", exchange, exchanged, false}};
+    static const struct work works[] = {{"copy", copy, copied},
+                                        {"scale", scale, scaled},
+                                        {"all_reduce", sum, summed},
+                                        {"reduce_scatter", sum_block, summed_block},
+                                        {"all_to_all", exchange, exchanged}};
     for (size_t i = 0; i < sizeof works / sizeof *works; i++)
         if (strcmp(works[i].name, name) == 0) return &works[i];
     return NULL;
