@@ -57,6 +57,7 @@ struct weft_gpu_site {
     struct weft_gpu_report *report;
     uint64_t *moves_made; /* by block */
     uint64_t *broken;     /* set by a block that gave up, so that later launches do not pass on its garbage */
+    uint64_t *unbound;    /* set by a peer that has failed, before it takes its memory from the switch */
     uint64_t slot_bytes;  /* of data */
     uint64_t to_switch;   /* added to an address in the switch's memory, it gives the multicast address */
 };
@@ -152,7 +153,7 @@ struct weft_gpu_quick {
 
 enum { WEFT_GPU_STRIPES = 4 };
 
-/* One channel's share of a transfer: every WEFT_GPU_STRIPES-th slot's worth, from the `stripe`-th. */
+/* One channel's share of a transfer: every `stripes`-th slot's worth, from the `stripe`-th. */
 struct weft_gpu_errand {
     char *buffer;
     const char *own_source;               /* instead of a port, for a receive from this very rank */
@@ -160,7 +161,7 @@ struct weft_gpu_errand {
     uint64_t bytes;
     uint32_t port;
     int32_t peer;
-    uint8_t stripe;
+    uint8_t stripe, stripes;
     bool sends;
     bool follows; /* the errand before it, which has the same port */
 };

@@ -36,7 +36,7 @@ DEVICE int open_errand(const weft_gpu_site &site, const weft_gpu_errand &errand,
 /* By one thread. Returns false if the launch must end. */
 DEVICE bool close_errand(const weft_gpu_site &site, const weft_gpu_errand &errand, uint64_t &offset,
                          uint64_t moves_made) {
-    uint64_t next = offset + WEFT_GPU_STRIPES * site.slot_bytes;
+    uint64_t next = offset + errand.stripes * site.slot_bytes;
     offset = next < errand.bytes ? next : DONE;
     if (errand.own_source) return true;
     weft_gpu_port &port = site.ports[errand.port];

@@ -123,7 +123,8 @@ DEVICE bool open_messages(const Act &act, uint64_t count, uint64_t moves_made) {
         bool sends = i >= act.move.nsources;
         uint64_t bytes = count * act.width(i);
         const char *loan = sends ? lend(act, i, bytes) : nullptr;
-        while (!is_ready(act.port(i), sends))
+        while (!is_ready(act.port(i), sends) ||
+               (act.move.action == WEFT_GPU_SWITCH && load_relaxed(run.site.unbound)))
             if (!wait.pause(end.peer)) return false;
         if (!open_message(run.site, act.port(i), sends, end.peer, {signature, bytes, loan})) return false;
     }

@@ -8,10 +8,7 @@ struct noted {
     struct noted *next;
     weft_comm_t comm; /* NULL once it has been handed over */
     struct weft_operation operation;
-    /* In a GPU communicator's first call: those of its calls that are yet to be enqueued. */
-    struct weft_gpu_executor *gpu;
-    struct weft_queue share;
-    struct noted *next_share;
+
     size_t arrays[];
 };
 
@@ -99,45 +96,60 @@ static struct weft_queue take_share(struct noted *first, struct weft_request *re
     return queue;
 }
 
-/* The first collective, or else all the sends and receives. */
-static void enqueue_next(struct weft_gpu_executor *gpu, struct weft_queue *share) {
-    struct weft_operation *before = NULL, *next = share->first;
-    while (next && !next->is_collective) before = next, next = next->next;
-    struct weft_queue part = {0};
-    if (next)
-        weft_queue_push(&part, weft_queue_take(share, before));
-    else
-        part = *share, *share = (struct weft_queue){0};
-    weft_status_t status = weft_gpu_enqueue(gpu, &part);
-    while (part.first) weft_request_finish(weft_queue_take(&part, NULL)->request, status, weft_error_text());
+static void enqueue(struct weft_gpu_executor *gpu, struct weft_queue queue) {
+    weft_status_t status = weft_gpu_enqueue(gpu, &queue);
+    while (queue.first)
+        weft_request_finish(weft_queue_take(&queue, NULL)->request, status, weft_error_text());
 }
 
-/* In turn, since a launch blocks once the driver's queue is full of kernels that wait for another GPU's. */
-static void enqueue_shares(struct noted *shares) {
-    while (shares)
-        for (struct noted **place = &shares, *noted; (noted = *place);) {
-            enqueue_next(noted->gpu, &noted->share);
-            if (noted->share.first)
-                place = &noted->next_share;
+static void enqueue_one(struct weft_request *request, struct noted *noted) {
+    struct weft_gpu_executor *gpu = noted->comm->gpu;
+    noted->comm = NULL;
+    noted->operation.request = request;
+    enqueue(gpu, (struct weft_queue){&noted->operation, &noted->operation});
+}
+
+enum { TURNS = 64 };
+
+/* The first collective from here on whose GPU has this turn, or NULL. */
+static struct noted *find_for_turn(struct noted *noted, int turn) {
+    while (noted && !(noted->comm && noted->operation.is_collective && noted->comm->device % TURNS == turn))
+        noted = noted->next;
+    return noted;
+}
+
+/* Each GPU's keep their order. The GPUs take turns, since a launch blocks once the driver's queue is full of
+ * kernels that wait for another GPU's. */
+static void enqueue_collectives(struct weft_request *request, struct noted *first) {
+    struct noted *next[TURNS];
+    uint64_t turns = 0;
+    for (struct noted *noted = first; noted; noted = noted->next)
+        if (noted->comm)
+            next[noted->comm->device % TURNS] = first, turns |= UINT64_C(1) << noted->comm->device % TURNS;
+    while (turns)
+        for (uint64_t left = turns; left; left &= left - 1) {
+            int turn = __builtin_ctzll(left);
+            struct noted *noted = next[turn] = find_for_turn(next[turn], turn);
+            if (noted)
+                enqueue_one(request, noted);
             else
-                *place = noted->next_share;
+                turns &= ~(UINT64_C(1) << turn);
         }
 }
 
 static void start(struct weft_request *request, struct calls calls) {
-    struct noted *gpu_shares = NULL, **last = &gpu_shares;
     weft_request_init(request, calls.count);
     for (struct noted *noted = calls.first; noted; noted = noted->next) {
         weft_comm_t comm = noted->comm;
-        if (!comm) continue;
-        noted->share = take_share(noted, request);
-        noted->gpu = comm->gpu;
-        if (comm->gpu)
-            *last = noted, last = &noted->next_share;
-        else
-            weft_progress_submit(&comm->progress, &noted->share);
+        if (!comm || comm->gpu) continue;
+        struct weft_queue share = take_share(noted, request);
+        weft_progress_submit(&comm->progress, &share);
     }
-    enqueue_shares(gpu_shares);
+    enqueue_collectives(request, calls.first);
+    for (struct noted *noted = calls.first; noted; noted = noted->next) {
+        weft_comm_t comm = noted->comm;
+        if (comm) enqueue(comm->gpu, take_share(noted, request));
+    }
 }
 
 static weft_status_t run(struct calls calls) {

@@ -18,6 +18,16 @@ void expect_cuda(const char *file, int line, const char *call, cudaError_t error
 #define MATRIX(...) JOB(__VA_ARGS__)
 #endif
 
+static inline void meet_twice(void *rank) {
+    meet(rank);
+    meet(rank);
+}
+
+/* The thread's stream stands in for its rank at the next two meetings. */
+static inline void hold_stream_for_two_meetings(struct rank *self) {
+    EXPECT_CUDA(cudaLaunchHostFunc(own_stream(), meet_twice, self));
+}
+
 /* Set before the jobs run, it takes all buffers from weft_mem_alloc_on() instead of cudaMalloc(). */
 extern bool heaps_are_shareable;
 

@@ -43,6 +43,23 @@ static void calls_on_several_streams_keep_their_order(struct rank *self) {
     mirror_close(other);
 }
 
+/* Only rank 0 has a group, and the last call reads what the one before it wrote. */
+static void a_group_keeps_the_order_of_two_communicators(struct rank *self) {
+    weft_comm_t other;
+    int value = 1, *mirror = mirror_open(&value, sizeof value);
+    mirror_write(mirror, &value, sizeof value);
+    EXPECT_OK(weft_comm_split(self->comm, 0, self->rank, &other));
+    if (self->rank == 0) EXPECT_OK(weft_group_start());
+    for (int i = 0; i < 3; i++)
+        EXPECT_OK(weft_all_reduce(mirror, mirror, 1, WEFT_INT32, i < 2 ? WEFT_SUM : WEFT_PROD,
+                                  i < 2 ? self->comm : other, own_stream()));
+    if (self->rank == 0) EXPECT_OK(weft_group_end());
+    mirror_read(&value, mirror, sizeof value);
+    EXPECT(value == 4 * 4);
+    EXPECT_OK(weft_comm_destroy(other));
+    mirror_close(mirror);
+}
+
 static void the_default_streams_work(struct rank *self) {
     const cudaStream_t streams[] = {NULL, cudaStreamLegacy, cudaStreamPerThread};
     int value = 1, *mirror = mirror_open(&value, sizeof value);
@@ -116,6 +133,31 @@ static void a_graph_replays_between_plain_calls(struct rank *self) {
         check_collectives(self->comm, 200, seed);
     }
     EXPECT_CUDA(cudaGraphExecDestroy(replay));
+}
+
+/* Nothing but Weft orders the two streams, and the result depends on the order. */
+static void replays_and_plain_calls_take_turns(struct rank *self) {
+    cudaStream_t other;
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    int value = 1, *mirror = mirror_open(&value, sizeof value);
+    mirror_write(mirror, &value, sizeof value);
+    EXPECT_CUDA(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    EXPECT_CUDA(cudaStreamBeginCapture(other, cudaStreamCaptureModeThreadLocal));
+    EXPECT_OK(weft_all_reduce(mirror, mirror, 1, WEFT_INT32, WEFT_SUM, self->comm, other));
+    EXPECT_CUDA(cudaStreamEndCapture(other, &graph));
+    EXPECT_CUDA(cudaGraphInstantiate(&replay, graph, 0));
+    if (self->rank == 1) sleep_us(50000);
+    for (int i = 0; i < 3; i++) {
+        EXPECT_CUDA(cudaGraphLaunch(replay, other));
+        EXPECT_OK(weft_all_reduce(mirror, mirror, 1, WEFT_INT32, WEFT_PROD, self->comm, own_stream()));
+    }
+    mirror_read(&value, mirror, sizeof value);
+    EXPECT(value == 128 * 128);
+    EXPECT_CUDA(cudaGraphExecDestroy(replay));
+    EXPECT_CUDA(cudaGraphDestroy(graph));
+    EXPECT_CUDA(cudaStreamDestroy(other));
+    mirror_close(mirror);
 }
 
 /* The two calls share their channels. */
@@ -291,10 +333,12 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_call_only_enqueues, "aa"),
         JOB(calls_on_several_streams_keep_their_order, "aaa", .threads = true),
+        JOB(a_group_keeps_the_order_of_two_communicators, "aa"),
         JOB(the_default_streams_work, "aa"),
         JOB(a_call_leaves_a_thread_without_a_context, "aa"),
         JOB(a_graph_replays_between_plain_calls, "aaa", .threads = true),
         JOB(a_graph_replays_between_plain_calls, "aab"),
+        JOB(replays_and_plain_calls_take_turns, "aa"),
         JOB(a_graph_orders_its_branches, "aa"),
         JOB(a_destroy_does_not_wait_for_other_kernels, "aa"),
         JOB(a_sender_may_leave_first, "aa"),

@@ -52,6 +52,7 @@ static void one_thread_drives_several_gpus(struct rank *self) {
     weft_comm_t comms[RANKS];
     int devices[RANKS], device = -1;
     open_all(gpus, comms, devices);
+    EXPECT_CUDA(cudaSetDevice(devices[0]));
     EXPECT(ncclGroupStart() == ncclSuccess);
     for (int rank = 0; rank < RANKS; rank++) {
         EXPECT(ncclSend(gpus[rank].sums, COUNT, WEFT_INT32, (rank + 1) % RANKS, comms[rank],
@@ -64,7 +65,7 @@ static void one_thread_drives_several_gpus(struct rank *self) {
         EXPECT(ncclAllReduce(gpus[rank].sums, gpus[rank].sums, COUNT, WEFT_INT32, WEFT_SUM, comms[rank],
                              gpus[rank].stream) == ncclSuccess);
     EXPECT_CUDA(cudaGetDevice(&device));
-    EXPECT(device == devices[RANKS - 1]);
+    EXPECT(device == devices[0]);
 
     for (int rank = 0; rank < RANKS; rank++) {
         EXPECT(ncclCommCuDevice(comms[rank], &device) == ncclSuccess && device == devices[rank]);

@@ -7,10 +7,10 @@
 
 enum { LENT_BYTES = 60000 }; /* a third of it is still worth a loan */
 
-static void every_algorithm_lends(struct rank *self) {
-    for (size_t i = 0; i < ALGORITHMS; i++) {
+static void check_algorithms(struct rank *self, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++) {
         char settings[64];
-        snprintf(settings, sizeof settings, "WEFT_ALGO=%s", algorithms[i]);
+        snprintf(settings, sizeof settings, "WEFT_ALGO=%s", names[i]);
         rejoin(self, settings);
         register_heap(self->comm, i % 2 == 0 || self->rank != 1);
         for (int round = 0; round < repeats(1); round++)
@@ -18,7 +18,15 @@ static void every_algorithm_lends(struct rank *self) {
     }
 }
 
-static void collectives_and_transfers_lend(struct rank *self) {
+static void all_algorithms_on_registered_buffers(struct rank *self) {
+    check_algorithms(self, algorithms, ALGORITHMS);
+}
+
+static void rails_on_registered_buffers(struct rank *self) {
+    check_algorithms(self, hierarchical, 3);
+}
+
+static void all_calls_on_registered_buffers(struct rank *self) {
     register_heap(self->comm, true);
     for (int round = 0; round < repeats(2); round++)
         check_collectives(self->comm, LENT_BYTES, (uint64_t)round);
@@ -106,20 +114,17 @@ static void a_graph_outlives_its_registration(struct rank *self) {
 
 /* Rank 1's call is enqueued, but waits on its stream while rank 0 lends, gives up, and frees its buffer. Rank
  * 1 has heard of the failure by then, but a kernel that finds its messages ready never looks. */
-static void hold_stream(void *rank) {
-    meet(rank);
-    meet(rank);
-}
-
-static void a_recalled_loan_is_not_passed_on(struct rank *self) {
+static void check_recall(struct rank *self, bool broadcasts) {
     weft_registration_t registration;
     void *lent = NULL;
     char *after = mirror_open(NULL, 2), bytes[2] = {1, 2};
     mirror_write(after, bytes, sizeof bytes);
     EXPECT_OK(weft_mem_alloc_on(&lent, LENT_BYTES, WEFT_ON_CURRENT_GPU));
     EXPECT_OK(weft_comm_register(self->comm, lent, LENT_BYTES, &registration));
-    if (self->rank == 1) EXPECT_CUDA(cudaLaunchHostFunc(own_stream(), hold_stream, self));
-    EXPECT_OK(weft_broadcast(lent, lent, LENT_BYTES / 2, WEFT_INT8, 0, self->comm, own_stream()));
+    if (self->rank == 1) hold_stream_for_two_meetings(self);
+    EXPECT_OK(broadcasts ? weft_broadcast(lent, lent, LENT_BYTES / 2, WEFT_INT8, 0, self->comm, own_stream())
+              : self->rank == 0 ? weft_send(lent, LENT_BYTES, WEFT_INT8, 1, self->comm, own_stream())
+                                : weft_recv(lent, LENT_BYTES, WEFT_INT8, 0, self->comm, own_stream()));
     EXPECT_OK(weft_group_start());
     EXPECT_OK(weft_send(after, 1, WEFT_INT8, self->rank, self->comm, own_stream()));
     EXPECT_OK(weft_recv(after + 1, 1, WEFT_INT8, self->rank, self->comm, own_stream()));
@@ -135,6 +140,14 @@ static void a_recalled_loan_is_not_passed_on(struct rank *self) {
     mirror_read(bytes, after, sizeof bytes);
     EXPECT(bytes[1] == 2);
     mirror_close(after);
+}
+
+static void a_recalled_collective_goes_no_further(struct rank *self) {
+    check_recall(self, true);
+}
+
+static void a_recalled_send_goes_no_further(struct rank *self) {
+    check_recall(self, false);
 }
 
 static void misuse_is_refused(struct rank *self) {
@@ -159,16 +172,18 @@ static void misuse_is_refused(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(every_algorithm_lends, "aaa", .threads = true),
-        MATRIX(collectives_and_transfers_lend, "aaa"),
-        MATRIX(collectives_and_transfers_lend, "aabb", .threads = true),
+        MATRIX(all_algorithms_on_registered_buffers, "aaa", .threads = true),
+        MATRIX(rails_on_registered_buffers, "aab", .threads = true),
+        MATRIX(all_calls_on_registered_buffers, "aaa"),
+        MATRIX(all_calls_on_registered_buffers, "aabb", .threads = true),
         JOB(a_loan_ends_with_its_call, "aa", .threads = true),
         JOB(only_registered_memory_is_lent, "aa"),
         JOB(a_collective_lends_too, "aa", .threads = true),
         JOB(memory_that_peers_cannot_map_is_copied, "aa", .settings = "CUDA_DOUBLE_VMM=off"),
         JOB(a_message_that_ends_outside_is_copied, "aa"),
         JOB(a_graph_outlives_its_registration, "aa"),
-        JOB(a_recalled_loan_is_not_passed_on, "aa"),
+        JOB(a_recalled_collective_goes_no_further, "aa"),
+        JOB(a_recalled_send_goes_no_further, "aa"),
         JOB(misuse_is_refused, "aa"),
     };
     heaps_are_shareable = true;

@@ -50,7 +50,7 @@ static void several_domains_sum_in_their_switches(struct rank *self) {
     for (size_t i = 0; i < LENGTH(names); i++) check_algorithm(self, names[i]);
 }
 
-/* The planted fault must show here. */
+/* The planted faults must show here. */
 static void slots_are_reused(struct rank *self) {
     expect_algorithm(self, float_sum(1000), "switch", true);
     check_call(self->comm, plain_call(ALL_REDUCE, 1000, 0));
@@ -73,12 +73,19 @@ static void one_rank_turns_it_off_for_all(struct rank *self) {
     no_rank_uses_the_switch(self);
 }
 
-static void an_abort_ends_a_sum(struct rank *self) {
+/* Rank 0's kernel starts only when rank 1 has given its terms, aborted, and left. */
+static void an_abort_leaves_a_late_gpu_usable(struct rank *self) {
     struct trial trial;
     trial_prepare(&trial, self->comm, float_sum(5000), NULL);
-    if (self->rank != 2) EXPECT_OK(trial_issue(&trial));
-    meet(self);
-    if (self->rank == 2) EXPECT_OK(weft_comm_abort(self->comm));
+    if (self->rank == 0) hold_stream_for_two_meetings(self);
+    EXPECT_OK(trial_issue(&trial));
+    if (self->rank == 1) {
+        meet(self);
+        sleep_us(200000);
+        EXPECT_OK(weft_comm_abort(self->comm));
+        leave(self);
+        meet(self);
+    }
     trial_discard(&trial);
     rejoin(self, NULL);
     expect_algorithm(self, float_sum(5000), "switch", true);
@@ -111,7 +118,7 @@ int main(int argc, char **argv) {
         JOB(no_rank_uses_the_switch, "aaa", .settings = FORCED " CUDA_DOUBLE_DEVICES=2"),
         JOB(no_rank_uses_the_switch, "aa", .settings = FORCED " WEFT_DETERMINISTIC=1"),
         JOB(one_rank_turns_it_off_for_all, "aa", .settings = FORCED),
-        JOB(an_abort_ends_a_sum, "aaa", .settings = FORCED),
+        JOB(an_abort_leaves_a_late_gpu_usable, "aa", .settings = FORCED),
         MATRIX(eight_ranks_hold_under_64_mib, "aaaaaaaa",
                .settings = FORCED " WEFT_GPU_BLOCKS=16 CUDA_DOUBLE_DEVICES=8"),
     };

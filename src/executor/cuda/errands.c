@@ -28,11 +28,12 @@ static weft_status_t add_transfer(struct deal *deal, const struct weft_transfer_
     const struct weft_gpu_region *region =
         call->sends && call->bytes >= WEFT_GPU_LEAST_LOAN_BYTES ? weft_region_of(gpu, call->buffer) : NULL;
     weft_status_t status = WEFT_OK;
-    for (int stripe = 0; stripe < WEFT_GPU_STRIPES && status == WEFT_OK; stripe++) {
+    int stripes = gpu->has_many_relayed && !weft_is_direct(gpu, call->peer) ? 1 : WEFT_GPU_STRIPES;
+    for (int stripe = 0; stripe < stripes && status == WEFT_OK; stripe++) {
         if (stripe > 0 && call->bytes <= (size_t)stripe * gpu->site.slot_bytes) break;
         struct dealt *item = &deal->items[deal->count];
         *item = (struct dealt){{call->buffer, own_source, region, call->bytes, UINT32_MAX, call->peer,
-                                (uint8_t)stripe, .sends = call->sends},
+                                (uint8_t)stripe, (uint8_t)stripes, .sends = call->sends},
                                .order = deal->count};
         deal->count++;
         item->block =

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BYTES = 128, PAGE_BYTES = 4096, NOTE_BYTES = 512 << 10 };
+enum { LINE_BYTES = 128, PAGE_BYTES = 4096, NOTE_BYTES = 512 << 10, FEW_PEERS = 32 };
 
 /* ---- For all who set up ---- */
 
@@ -66,6 +66,15 @@ static int count_reached(const struct reach *reach) {
     return count;
 }
 
+/* Beyond those of the usual schedules, each peer needs a channel of all-to-all and one of sends, both ways.
+ */
+static int count_relays(const struct weft_gpu_executor *gpu, int64_t peers) {
+    enum { USUAL = 384, EACH = 4 };
+    int64_t possible = 2 * peers * gpu->channels, needed = USUAL + EACH * peers;
+    if (needed > WEFT_GPU_RELAYS) needed = USUAL + EACH * FEW_PEERS; /* a job that large must do without */
+    return (int)(possible < needed ? possible : needed);
+}
+
 /* Two ranks use each other's memory only if each has mapped the other's. */
 static void keep_mutual(struct weft_gpu_executor *gpu, const struct reach *all) {
     int own = weft_seat_of(gpu, gpu->rank), direct = 0;
@@ -74,12 +83,12 @@ static void keep_mutual(struct weft_gpu_executor *gpu, const struct reach *all) 
     for (int peer = 0; peer < gpu->nranks; peer++) {
         int seat = weft_seat_of(gpu, peer);
         gpu->all_direct &= count_reached(&all[peer]) == gpu->nranks;
+        gpu->has_many_relayed |= gpu->nranks - count_reached(&all[peer]) > FEW_PEERS;
         if (!reaches(&all[gpu->rank], seat) || !reaches(&all[peer], own)) continue;
         gpu->peers[seat] = peer == gpu->rank ? gpu->arena.own.start : gpu->imports[seat].start;
         direct += peer != gpu->rank;
     }
-    int64_t relays = 2 * (int64_t)(gpu->nranks - 1 - direct) * gpu->channels;
-    gpu->most_relays = relays < WEFT_GPU_RELAYS ? (int)relays : WEFT_GPU_RELAYS;
+    gpu->most_relays = count_relays(gpu, gpu->nranks - 1 - direct);
 }
 
 /* Such a peer may release a slot after this rank has left. */
@@ -133,7 +142,8 @@ static weft_status_t write_ports(struct weft_gpu_executor *gpu) {
     weft_ports_describe(gpu, ports);
     gpu->site.ports = (struct weft_gpu_port *)gpu->arena.own.start;
     gpu->site.moves_made = (uint64_t *)(gpu->arena.own.start + gpu->map.moves_made);
-    gpu->site.broken = (uint64_t *)(gpu->arena.own.start + gpu->map.lines) - 1;
+    gpu->site.broken = (uint64_t *)(gpu->arena.own.start + gpu->map.broken);
+    gpu->site.unbound = (uint64_t *)(gpu->arena.own.start + gpu->map.unbound);
     weft_status_t status = weft_gpu_copy(gpu, gpu->site.ports, ports, gpu->map.moves_made);
     free(ports);
     return status;

@@ -22,7 +22,7 @@ enum {
 
 _Static_assert((1 + WEFT_CHANNEL_ROOM) * sizeof(struct weft_gpu_label) <= LINE_BYTES, "labels fit a line");
 
-static const size_t slot_budget = 56 * MIB, program_bytes = 4 * MIB, switch_grain = 2 * MIB;
+static const size_t slot_budget = 57 * MIB, program_bytes = 4 * MIB, switch_grain = 2 * MIB;
 
 /* ---- Counting ---- */
 
@@ -79,7 +79,9 @@ void weft_ports_draw_map(struct weft_gpu_executor *gpu) {
     struct weft_arena_map *map = &gpu->map;
     map->moves_made =
         round_up((first_relayed_port(gpu) + WEFT_GPU_RELAYS) * sizeof(struct weft_gpu_port), PAGE_BYTES);
-    map->lines = map->moves_made + PAGE_BYTES;
+    map->broken = map->moves_made + PAGE_BYTES;
+    map->unbound = map->broken + LINE_BYTES;
+    map->lines = map->unbound + LINE_BYTES;
     map->board = map->lines + (size_t)first_relayed_port(gpu) * LINE_BYTES;
     map->regions = map->board + 2 * 2 * WEFT_GPU_QUICK_BYTES;
     map->programs = round_up(map->regions + WEFT_GPU_REGIONS * sizeof(struct weft_gpu_region), PAGE_BYTES);
@@ -173,7 +175,8 @@ weft_status_t weft_port_to(struct weft_gpu_executor *gpu, int peer, int channel,
     if (number < 0) return weft_fail_memory("a channel");
     if (number >= gpu->most_relays)
         return weft_fail(WEFT_OUT_OF_MEMORY,
-                         "rank %d needs more than %d channels through the host; lower WEFT_GPU_BLOCKS",
+                         "rank %d needs more than %d channels through the host; exchange with fewer peers in "
+                         "one communicator",
                          gpu->rank, gpu->most_relays);
     *port = first_relayed_port(gpu) + (uint32_t)number;
     if (number < known) return WEFT_OK;

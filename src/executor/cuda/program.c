@@ -202,7 +202,9 @@ static weft_status_t write_lane(struct weft_gpu_executor *gpu, struct weft_gpu_p
 
 /* All ranks need as many copies, though their lanes differ: none has more than two for each channel. Through
  * the host, each copy costs pinned memory for each peer. */
-static int count_copies(const struct weft_gpu_executor *gpu, const struct weft_schedule *schedule) {
+static int count_copies(const struct weft_gpu_executor *gpu, const struct weft_gpu_program *program) {
+    const struct weft_schedule *schedule = &program->schedule;
+    if (gpu->has_many_relayed && program->meets_all) return 1;
     int copies = gpu->blocks / (schedule->channels > 1 ? 2 * schedule->channels : 1),
         wanted = gpu->options->settings->lanes;
     if (!wanted && !gpu->all_direct) wanted = 2;
@@ -214,7 +216,7 @@ weft_status_t weft_gpu_write_program(struct weft_gpu_executor *gpu, struct weft_
     weft_status_t status =
         gpu->planning.build(gpu->planning.context, program->algorithm, program->root, schedule);
     if (status != WEFT_OK) return status;
-    program->copies = count_copies(gpu, schedule);
+    program->copies = count_copies(gpu, program);
     program->nlanes = program->copies * schedule->nlanes;
     for (int lane = 0; lane < program->nlanes && status == WEFT_OK; lane++)
         status = write_lane(gpu, program, lane);

@@ -4,6 +4,12 @@
 
 #include <stdlib.h>
 
+/* These have no algorithm that spares a rank most of its peers. */
+static bool meets_all(enum weft_collective collective) {
+    return collective == WEFT_ALL_TO_ALL || collective == WEFT_ALL_TO_ALL_V || collective == WEFT_GATHER ||
+           collective == WEFT_SCATTER;
+}
+
 static weft_status_t find_program(struct weft_gpu_executor *gpu, const struct weft_gpu_plan *plan,
                                   const struct weft_shape *shape, const struct weft_gpu_program **found) {
     bool averages = plan->in_switch && shape->op == WEFT_AVG;
@@ -13,8 +19,8 @@ static weft_status_t find_program(struct weft_gpu_executor *gpu, const struct we
             return WEFT_OK;
     struct weft_gpu_program *program = malloc(sizeof *program);
     if (!program) return weft_fail_memory("a schedule");
-    *program = (struct weft_gpu_program){gpu->programs, plan->algorithm, shape->root,
-                                         .averages_in_switch = averages};
+    *program = (struct weft_gpu_program){gpu->programs, plan->algorithm, shape->root, averages,
+                                         .meets_all = meets_all(shape->collective)};
     weft_status_t status = weft_gpu_write_program(gpu, program);
     if (status != WEFT_OK) return free(program), status;
     *found = gpu->programs = program;

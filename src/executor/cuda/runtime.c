@@ -39,21 +39,21 @@ bool weft_device_has(int ordinal, CUdevice_attribute feature) {
 }
 
 /* It is the context that is put back: selecting device 0 for a thread that had none would create one there.
- */
+ * So would changing its capture mode outside the visit. */
 weft_status_t weft_cuda_visit(int device, struct weft_cuda_visit *visit) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_calls);
     *visit = (struct weft_cuda_visit){.mode = cudaStreamCaptureModeRelaxed};
-    cudaThreadExchangeStreamCaptureMode(&visit->mode);
     visit->knows_context = !missing_call && weft_driver.cuCtxGetCurrent(&visit->context) == CUDA_SUCCESS;
     weft_status_t status = weft_cuda_status(cudaSetDevice(device), "select the GPU");
+    visit->is_relaxed = status == WEFT_OK && cudaThreadExchangeStreamCaptureMode(&visit->mode) == cudaSuccess;
     if (status != WEFT_OK || !missing_call) return status;
     return weft_fail(WEFT_SYSTEM_ERROR, "the NVIDIA driver lacks %s; update it", missing_call);
 }
 
 void weft_cuda_end_visit(struct weft_cuda_visit *visit) {
+    if (visit->is_relaxed) cudaThreadExchangeStreamCaptureMode(&visit->mode);
     if (visit->knows_context) weft_driver.cuCtxSetCurrent(visit->context);
-    cudaThreadExchangeStreamCaptureMode(&visit->mode);
 }
 
 weft_status_t weft_gpu_count(int *count) {

@@ -18,7 +18,7 @@ static inline weft_status_t weft_driver_status(CUresult result, const char *acti
 
 /* A stretch of calls on one device. Another thread's capture of a graph does not forbid them. */
 struct weft_cuda_visit {
-    bool knows_context;
+    bool knows_context, is_relaxed;
     CUcontext context; /* the thread's before, or NULL */
     enum cudaStreamCaptureMode mode;
 };

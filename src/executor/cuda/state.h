@@ -9,7 +9,7 @@
 #include "executor/cut.h"
 #include "kernels/cuda/launch.h"
 
-enum { WEFT_GPU_RECIPES = 128, WEFT_GPU_RELAYS = 512, WEFT_GPU_REGIONS = 128 };
+enum { WEFT_GPU_RECIPES = 128, WEFT_GPU_RELAYS = 2048, WEFT_GPU_REGIONS = 128 };
 
 /* One direction of a channel that goes through the host. Its counters and slots are pinned. */
 struct weft_relay {
@@ -32,7 +32,7 @@ struct weft_gpu_program {
     struct weft_gpu_program *next;
     const void *algorithm;
     int root;
-    bool averages_in_switch;
+    bool averages_in_switch, meets_all;
     struct weft_schedule schedule; /* without its steps */
     int copies, nlanes;
     struct weft_gpu_lane lanes[WEFT_GPU_MOST_BLOCKS];
@@ -77,16 +77,17 @@ struct weft_gpu_executor {
     struct weft_gpu_planning planning;
 
     /* The same on every rank. */
-    int blocks, channels; /* the latter for each peer, with those of sends and receives last */
-    bool all_direct;      /* every GPU reaches every other */
-    uint64_t job;         /* tells this communicator's ranks from any other's */
+    int blocks, channels;  /* the latter for each peer, with those of sends and receives last */
+    bool all_direct;       /* every GPU reaches every other */
+    bool has_many_relayed; /* so many peers that traffic to all of them takes only one channel each */
+    uint64_t job;          /* tells this communicator's ranks from any other's */
     int threads;
     bool has_sync_domains, launches_block;
     cudaStream_t own_stream; /* for setting up, so as not to wait for the program's work */
 
     struct weft_arena arena;
     struct weft_arena_map { /* offsets, after the ports */
-        size_t moves_made, lines, board, regions, programs, scratch, slots, switched, end;
+        size_t moves_made, broken, unbound, lines, board, regions, programs, scratch, slots, switched, end;
     } map;
     char *peers[WEFT_GPU_SEATS]; /* their arenas; NULL for one that goes through the host */
     struct weft_import imports[WEFT_GPU_SEATS];
@@ -178,7 +179,7 @@ void weft_gpu_count_user(const void *address, int change);
 
 /* ---- program.c and recipes.c. These need the lock, and make no CUDA call. ---- */
 
-/* Completes a program that has its algorithm, its root and `averages_in_switch`. */
+/* Completes a program that has the fields before its schedule. */
 weft_status_t weft_gpu_write_program(struct weft_gpu_executor *gpu, struct weft_gpu_program *program);
 
 /* Pinned words that last as long as the executor, or NULL with a message. */

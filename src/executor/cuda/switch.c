@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "executor/cuda/state.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 struct founding {
@@ -124,8 +125,26 @@ weft_status_t weft_switch_open(struct weft_gpu_executor *gpu) {
     return WEFT_OK;
 }
 
+/* After a failure, a peer's kernel may yet find this rank's terms ready, and fault on memory that is no
+ * longer bound. So all are told to start no such move, and get time to finish the one in hand. A dead node's
+ * memory is left alone. */
+static void warn_members(const struct weft_gpu_executor *gpu, weft_status_t fault) {
+    static const int64_t many_moves = 20 * WEFT_MILLISECOND;
+    const struct weft_rank_place *ranks = gpu->options->cluster->ranks;
+    for (int peer = 0; peer < gpu->nranks; peer++)
+        if (ranks[peer].domain == ranks[gpu->rank].domain &&
+            (fault != WEFT_PEER_FAILED || weft_issuer_of(gpu, peer).is_on_this_node))
+            weft_gpu_copy(gpu, gpu->peers[weft_seat_of(gpu, peer)] + gpu->map.unbound, &(uint64_t){1},
+                          sizeof(uint64_t));
+    struct timespec until = weft_timespec(weft_now() + many_moves);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR) {
+    }
+}
+
 void weft_switch_close(struct weft_gpu_executor *gpu) {
     struct weft_switch_link *link = &gpu->link;
+    weft_status_t fault = weft_fault_status(gpu->options->fault);
+    if (link->works && link->is_bound && fault != WEFT_OK) warn_members(gpu, fault);
     weft_virtual_unmap(&link->view);
     if (link->is_bound)
         weft_driver.cuMulticastUnbind(link->handle, weft_driver_device(gpu->device), 0, switched_bytes(gpu));

@@ -23,6 +23,16 @@ static CUresult create_handle(int device, unsigned types, size_t *bytes,
     return weft_driver.cuMemCreate(handle, *bytes, &kind, 0);
 }
 
+static weft_status_t map_and_keep(int device, CUmemGenericAllocationHandle handle, size_t bytes,
+                                  struct weft_virtual *memory) {
+    weft_status_t status = weft_virtual_map(device, handle, bytes, memory);
+    if (status == WEFT_OK)
+        memory->handle = handle;
+    else
+        weft_driver.cuMemRelease(handle);
+    return status;
+}
+
 weft_status_t weft_virtual_create(int device, size_t bytes, bool for_fabric, struct weft_virtual *memory) {
     CUmemGenericAllocationHandle handle = 0;
     CUresult result = CUDA_ERROR_NOT_SUPPORTED;
@@ -30,9 +40,7 @@ weft_status_t weft_virtual_create(int device, size_t bytes, bool for_fabric, str
         result = create_handle(device, BY_DESCRIPTOR | BY_FABRIC, &bytes, &handle);
     if (result != CUDA_SUCCESS) result = create_handle(device, BY_DESCRIPTOR, &bytes, &handle);
     if (result != CUDA_SUCCESS) return weft_driver_status(result, "allocate memory");
-    weft_status_t status = weft_virtual_map(device, handle, bytes, memory);
-    weft_driver.cuMemRelease(handle);
-    return status;
+    return map_and_keep(device, handle, bytes, memory);
 }
 
 weft_status_t weft_virtual_map(int device, CUmemGenericAllocationHandle handle, size_t bytes,
@@ -46,7 +54,7 @@ weft_status_t weft_virtual_map(int device, CUmemGenericAllocationHandle handle, 
         (result = weft_driver.cuMemSetAccess(start, bytes, &access, 1)) != CUDA_SUCCESS)
         weft_driver.cuMemUnmap(start, bytes);
     if (result == CUDA_SUCCESS)
-        *memory = (struct weft_virtual){(char *)start, bytes};
+        *memory = (struct weft_virtual){(char *)start, .bytes = bytes};
     else
         weft_driver.cuMemAddressFree(start, bytes);
     return weft_driver_status(result, "map memory");
@@ -56,6 +64,7 @@ void weft_virtual_unmap(struct weft_virtual *memory) {
     if (!memory->start) return;
     weft_driver.cuMemUnmap((CUdeviceptr)memory->start, memory->bytes);
     weft_driver.cuMemAddressFree((CUdeviceptr)memory->start, memory->bytes);
+    if (memory->handle) weft_driver.cuMemRelease(memory->handle);
     *memory = (struct weft_virtual){0};
 }
 
@@ -144,8 +153,5 @@ weft_status_t weft_ticket_map(const struct weft_ticket *ticket, struct weft_issu
                               struct weft_virtual *memory) {
     CUmemGenericAllocationHandle handle = 0;
     weft_status_t status = weft_ticket_redeem(ticket, issuer, &handle);
-    if (status != WEFT_OK) return status;
-    status = weft_virtual_map(device, handle, ticket->bytes, memory);
-    weft_driver.cuMemRelease(handle);
-    return status;
+    return status == WEFT_OK ? map_and_keep(device, handle, ticket->bytes, memory) : status;
 }

@@ -10,6 +10,8 @@
 struct weft_virtual {
     char *start;
     size_t bytes;
+    CUmemGenericAllocationHandle
+        handle; /* or 0. Peers may need it to be held, to import by a fabric handle. */
 };
 
 /* It rounds up to the driver's grain. With `for_fabric` it tries for memory that other nodes can map too. */

@@ -1,5 +1,6 @@
 #include "machine/multicast.h"
 
+#include "machine/device.h"
 #include "machine/lock.h"
 #include "machine/space.h"
 #include "machine/support.h"
@@ -165,5 +166,5 @@ const struct share *multicast_share(const struct multicast *multicast, size_t of
     }
     const struct share *share = &multicast->shares[share_index(multicast, offset, member)];
     const struct binding *binding = share->binding;
-    return binding && !(binding->unbound && binding->device == device) ? share : NULL;
+    return binding && !(binding->unbound && (binding->device == device || settings.strict)) ? share : NULL;
 }

@@ -34,8 +34,8 @@ bool multicast_unbind(struct multicast *multicast, int device, size_t offset, si
 /* Opens what other processes have bound since the last time, so that it outlives them. */
 void multicast_catch_up(void);
 
-/* For a kernel on that device. NULL if the member never bound the page, or is that device and has unbound it.
- */
+/* For a kernel on that device. NULL if the member never bound the page, or has unbound it and either is that
+ * device or the mode is strict. */
 const struct share *multicast_share(const struct multicast *multicast, size_t offset, int member, int device);
 
 #endif
