@@ -2,7 +2,7 @@
 option(WEFT_CUDA "Build the GPU path if nvcc is found" ON)
 set(WEFT_CUDA_ARCHITECTURES "80;90;100" CACHE STRING "Compute capabilities to build for; the last also as PTX")
 set(WEFT_KERNELS_FROM "" CACHE PATH "Another build of this checkout, whose GPU kernels this one copies")
-set(least_cuda 13.0)
+set(least_cuda 12.4)
 
 if(WEFT_CUDA)
     # tests/run puts one there if the machine lacks CUDA 13.

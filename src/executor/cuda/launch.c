@@ -172,7 +172,11 @@ static weft_status_t open_stream(struct weft_gpu_executor *gpu, void *handle,
                                  struct weft_gpu_stream *stream) {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     unsigned long long id = 0;
+#if CUDART_VERSION >= 13000
     cudaError_t error = cudaStreamGetCaptureInfo(handle, &capture, &id, NULL, NULL, NULL, NULL);
+#else
+    cudaError_t error = cudaStreamGetCaptureInfo(handle, &capture, &id, NULL, NULL, NULL);
+#endif
     *stream = (struct weft_gpu_stream){gpu, handle, capture != cudaStreamCaptureStatusNone, id};
     return weft_cuda_status(error, "use the stream");
 }

@@ -15,11 +15,14 @@ struct weft_driver weft_driver;
 static const char *missing_call;
 
 static void find_call(const char *name, void **call) {
-    enum { CUDA_12_1 = 12010 };
     enum cudaDriverEntryPointQueryResult result;
-    if (cudaGetDriverEntryPointByVersion(name, call, CUDA_12_1, cudaEnableDefault, &result) != cudaSuccess ||
-        result != cudaDriverEntryPointSuccess)
-        missing_call = name;
+#if CUDART_VERSION >= 12050
+    enum { CUDA_12_1 = 12010 };
+    cudaError_t error = cudaGetDriverEntryPointByVersion(name, call, CUDA_12_1, cudaEnableDefault, &result);
+#else
+    cudaError_t error = cudaGetDriverEntryPoint(name, call, cudaEnableDefault, &result);
+#endif
+    if (error != cudaSuccess || result != cudaDriverEntryPointSuccess) missing_call = name;
 }
 
 #define FIND(name) find_call(#name, (void **)&weft_driver.name);
