@@ -3,11 +3,14 @@
 #include "plan/registry.h"
 #include "plan/simulator/simulator.h"
 
+#include <string.h>
+
 weft_status_t weft_site_open(struct weft_site *site, const char *machine, int nnodes) {
     static const struct weft_settings none;
     struct weft_machine graph;
     *site = (struct weft_site){0};
-    weft_status_t status = weft_machine_recall(machine, &graph);
+    weft_status_t status =
+        strpbrk(machine, "/.") ? weft_machine_read(machine, &graph) : weft_machine_recall(machine, &graph);
     if (status == WEFT_OK) status = weft_cluster_imagine(&graph, nnodes, &site->cluster);
     weft_machine_free(&graph);
     if (status == WEFT_OK) status = weft_planner_create(&none, &site->planner);

@@ -44,13 +44,13 @@ struct weft_choice {
     const char *reason;     /* "cost", or the setting that asked for it; NULL for a mere candidate */
 };
 
-/* There is always an answer. */
-struct weft_choice weft_planner_choose(const struct weft_planner *planner,
-                                       const struct weft_question *question);
+/* There is always an answer, though if memory ran out it is an algorithm whose schedule fails to build. The
+ * planner remembers its simulations, so one thread at a time may ask. */
+struct weft_choice weft_planner_choose(struct weft_planner *planner, const struct weft_question *question);
 
 /* Prices every algorithm that can run, in the registry's order, and returns their number. `candidates` has
  * room for WEFT_MOST_ALGORITHMS. */
-int weft_planner_candidates(const struct weft_planner *planner, const struct weft_question *question,
+int weft_planner_candidates(struct weft_planner *planner, const struct weft_question *question,
                             struct weft_choice *candidates);
 
 const char *weft_algorithm_name(const struct weft_algorithm *algorithm);

@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "plan/model/cost.h"
+#include "plan/model/trials.h"
 #include "plan/rules.h"
 #include "plan/tuning.h"
 
@@ -11,6 +11,7 @@ struct weft_planner {
     struct weft_choice wanted; /* only its grain and copies */
     bool deterministic;
     struct weft_survey survey;
+    struct weft_trials trials;
 };
 
 weft_status_t weft_planner_create(const struct weft_settings *settings, struct weft_planner **planner) {
@@ -25,7 +26,9 @@ weft_status_t weft_planner_create(const struct weft_settings *settings, struct w
 }
 
 void weft_planner_destroy(struct weft_planner *planner) {
-    if (planner) weft_tuning_free(&planner->tuning);
+    if (!planner) return;
+    weft_tuning_free(&planner->tuning);
+    weft_trials_free(&planner->trials);
     free(planner);
 }
 
@@ -67,44 +70,54 @@ static bool can_run(const struct weft_planner *planner, const struct weft_questi
            weft_algorithm_is_ordered(algorithm, cluster);
 }
 
-static struct weft_choice price(const struct weft_planner *planner, const struct weft_question *question,
-                                const struct weft_algorithm *algorithm, const char *reason) {
-    struct weft_choice choice = planner->wanted;
-    choice.algorithm = algorithm;
-    choice = weft_price(&planner->survey, question, choice);
-    choice.reason = reason;
+static void build_nothing(struct weft_builder *builder) {
+    builder->failed = true;
+}
+
+/* A rank that guessed might choose otherwise than its peers, so its call must fail instead. */
+static const struct weft_algorithm out_of_memory = {"none", .build = build_nothing};
+
+int weft_planner_candidates(struct weft_planner *planner, const struct weft_question *question,
+                            struct weft_choice *candidates) {
+    int count = 0;
+    for (int i = 0; weft_algorithms[i]; i++) {
+        if (!can_run(planner, question, weft_algorithms[i])) continue;
+        candidates[count] = planner->wanted;
+        candidates[count++].algorithm = weft_algorithms[i];
+    }
+    if (weft_price_candidates(&planner->trials, &planner->survey, question, candidates, count) == WEFT_OK)
+        return count;
+    *candidates = (struct weft_choice){&out_of_memory, WEFT_SLOT_BYTES, 1, .bottleneck = "none"};
+    return 1;
+}
+
+static bool is_excluded(const struct weft_planner *planner, const struct weft_algorithm *algorithm) {
+    for (int i = 0; planner->rules.excluded && weft_algorithms[i]; i++)
+        if (weft_algorithms[i] == algorithm) return planner->rules.excluded >> i & 1;
+    return false;
+}
+
+/* NCCL_ALGO is passed over if it leaves nothing. */
+static struct weft_choice cheapest(const struct weft_planner *planner, const struct weft_choice *candidates,
+                                   int count) {
+    const struct weft_choice *best = candidates, *best_allowed = NULL;
+    bool narrowed = false;
+    for (const struct weft_choice *choice = candidates; choice < candidates + count; choice++) {
+        if (choice->predicted_us < best->predicted_us) best = choice;
+        if (is_excluded(planner, choice->algorithm))
+            narrowed = true;
+        else if (!best_allowed || choice->predicted_us < best_allowed->predicted_us)
+            best_allowed = choice;
+    }
+    struct weft_choice choice = best_allowed ? *best_allowed : *best;
+    choice.reason = narrowed && best_allowed ? "NCCL_ALGO" : "cost";
     return choice;
 }
 
-int weft_planner_candidates(const struct weft_planner *planner, const struct weft_question *question,
-                            struct weft_choice *candidates) {
-    int count = 0;
-    for (int i = 0; weft_algorithms[i]; i++)
-        if (can_run(planner, question, weft_algorithms[i]))
-            candidates[count++] = price(planner, question, weft_algorithms[i], NULL);
-    return count;
-}
+/* These two give NULL if they have no answer. */
 
-/* Each of these gives a choice without an algorithm if it has no answer. */
-
-static struct weft_choice cheapest(const struct weft_planner *planner, const struct weft_question *question,
-                                   uint64_t excluded) {
-    struct weft_choice best = {0};
-    const char *reason = "cost";
-    for (int i = 0; weft_algorithms[i]; i++) {
-        if (!can_run(planner, question, weft_algorithms[i])) continue;
-        if (excluded >> i & 1) {
-            reason = "NCCL_ALGO";
-            continue;
-        }
-        struct weft_choice choice = price(planner, question, weft_algorithms[i], NULL);
-        if (!best.algorithm || choice.predicted_us < best.predicted_us) best = choice;
-    }
-    best.reason = reason;
-    return best;
-}
-
-static struct weft_choice forced(const struct weft_planner *planner, const struct weft_question *question) {
+static const struct weft_algorithm *forced(const struct weft_planner *planner,
+                                           const struct weft_question *question) {
     const struct weft_rules *rules = &planner->rules;
     const struct weft_cluster *cluster = planner->survey.cluster;
     for (const struct weft_rule *rule = rules->rules; rule < rules->rules + rules->count; rule++) {
@@ -113,33 +126,33 @@ static struct weft_choice forced(const struct weft_planner *planner, const struc
             continue;
         if (!rule->name) break;
         const struct weft_algorithm *algorithm = weft_find_algorithm(question->collective, rule->name);
-        if (algorithm && can_run(planner, question, algorithm))
-            return price(planner, question, algorithm, "WEFT_ALGO");
+        if (algorithm && can_run(planner, question, algorithm)) return algorithm;
         if (algorithm)
             weft_warn_once(
                 "WEFT_ALGO asks for %s:%s, which cannot run on %d ranks on %d node%s%s; choosing another",
                 weft_collective_name(question->collective), rule->name, cluster->nranks, cluster->nnodes,
                 cluster->nnodes == 1 ? "" : "s", planner->deterministic ? " in deterministic mode" : "");
     }
-    return (struct weft_choice){0};
+    return NULL;
 }
 
-static struct weft_choice tuned(const struct weft_planner *planner, const struct weft_question *question) {
+static const struct weft_algorithm *tuned(const struct weft_planner *planner,
+                                          const struct weft_question *question) {
     const struct weft_algorithm *algorithm = weft_tuning_find(
         &planner->tuning, weft_job_of(planner->survey.cluster), question->collective, question->bytes);
-    for (int i = 0; algorithm && weft_algorithms[i]; i++)
-        if (weft_algorithms[i] == algorithm && !(planner->rules.excluded >> i & 1) &&
-            can_run(planner, question, algorithm))
-            return price(planner, question, algorithm, "WEFT_TUNING_FILE");
-    return (struct weft_choice){0};
+    return algorithm && !is_excluded(planner, algorithm) ? algorithm : NULL;
 }
 
-struct weft_choice weft_planner_choose(const struct weft_planner *planner,
-                                       const struct weft_question *question) {
-    struct weft_choice choice = forced(planner, question);
-    if (!choice.algorithm) choice = tuned(planner, question);
-    if (!choice.algorithm) choice = cheapest(planner, question, planner->rules.excluded);
-    return choice.algorithm ? choice : cheapest(planner, question, 0);
+struct weft_choice weft_planner_choose(struct weft_planner *planner, const struct weft_question *question) {
+    struct weft_choice candidates[WEFT_MOST_ALGORITHMS];
+    int count = weft_planner_candidates(planner, question, candidates);
+    const struct weft_algorithm *ruled = forced(planner, question),
+                                *asked = ruled ? ruled : tuned(planner, question);
+    for (struct weft_choice *choice = candidates; choice < candidates + count; choice++) {
+        choice->reason = ruled ? "WEFT_ALGO" : "WEFT_TUNING_FILE";
+        if (choice->algorithm == asked) return *choice;
+    }
+    return cheapest(planner, candidates, count);
 }
 
 const char *weft_algorithm_name(const struct weft_algorithm *algorithm) {

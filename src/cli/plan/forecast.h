@@ -29,7 +29,7 @@ enum { WEFT_SWEEP_SIZES = 32 }; /* from 8 bytes to 16 GiB */
 struct weft_forecast {
     const struct weft_machine *machine;
     const struct weft_cluster *cluster;
-    const struct weft_planner *planner;
+    struct weft_planner *planner;
     struct weft_question question;
     bool simulates;
 

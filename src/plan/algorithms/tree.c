@@ -79,10 +79,9 @@ static void one_way_cost(struct weft_cost *cost, int n, enum weft_form form, dou
     for (int far = 0; far < 2; far++) {
         int members = far ? cost->layout->ndomains : n;
         hop.messages = members == 3 || members > 4 ? 2 : 1;
+        hop.sidelong = members == 4 ? 0.5 : 0; /* in one of the two hops, the root has a leaf too */
         hop.distance = far ? n - 1 : 1;
         hop.times = far ? cost->far_hops : cost->near_hops;
-        /* A leaf of the root's keeps its link busy while the deeper one's data is on its way. */
-        if (n == 4 && share == 1 && form == WEFT_PARTIAL) hop.times *= 0.9;
         if (hop.times > 0) weft_add_round(cost, hop);
     }
     /* Of two small trees, no rank is an inner node with two children. */

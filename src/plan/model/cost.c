@@ -75,11 +75,33 @@ static struct weft_phase exchange(const struct weft_cluster *cluster, const stru
     return phase;
 }
 
-static double trip_time(const struct weft_cluster *cluster, struct weft_trip trip, struct weft_work work,
-                        double burst_bytes, double messages, double bytes) {
+/* One end works on all of a round's messages, and the other ends on one each. Where few ranks send, about
+ * half of those that share a CPU leave it alone. */
+static double trip_time(const struct weft_cluster *cluster, const struct weft_toll *toll,
+                        const struct weft_round *round, double bytes) {
+    struct weft_trip trip = round->one_way ? toll->slowest : toll->mean;
+    double crowd = round->one_way ? (1 + cluster->ranks_per_cpu) / 2 : cluster->ranks_per_cpu;
+    double work = crowd * weft_work_for(round->one_way ? toll->busiest_rank : toll->mean_rank, bytes);
     return trip.latency + wait_for_turn(cluster) +
-           messages * larger(bytes > burst_bytes ? weft_charge_for(trip.charge, bytes) : 0,
-                             weft_work_for(work, bytes) * cluster->ranks_per_cpu);
+           larger(bytes > toll->burst_bytes ? round->messages * weft_charge_for(trip.charge, bytes) : 0,
+                  (round->messages + round->sidelong + 1) / 2 * work);
+}
+
+/* The rim's work comes after the hub's, or before it if the hub combines: then it waits for all messages. */
+static double star_time(const struct pricing *pricing, const struct weft_toll *toll,
+                        const struct weft_phase *phase, double bytes) {
+    double rim = weft_work_for(toll->busiest_rank, bytes), hub = phase->busy[WEFT_LINK_CPU];
+    if (!weft_collective_reduces(pricing->question->collective) || bytes <= toll->burst_bytes)
+        return phase->time + rim;
+    return larger(phase->time + rim, phase->latency + phase->busy[WEFT_LINK_RAIL_OUT] + hub);
+}
+
+/* Heads that share a link do not wait for each other. The first round puts them in file, and they stay so. */
+static void stagger(struct weft_phase *phase, double alone, bool streams) {
+    double time = larger(phase->latency + alone, streams ? 0 : phase->time - phase->latency);
+    if (time >= phase->time) return;
+    phase->stagger = phase->time - time;
+    phase->time = time;
 }
 
 static struct weft_phase within_domain(const struct pricing *pricing, const struct weft_toll *toll,
@@ -132,8 +154,7 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
     phase.abreast = messages > 1 && !round->one_step;
     phase.lockstep =
         !pricing->rails && (round->times > 1 || phase.abreast || round->pattern == WEFT_ALONG_RAILS);
-    if (round->pattern == WEFT_STAR && !pricing->rails)
-        phase.time += weft_work_for(toll->busiest_rank, bytes);
+    if (round->pattern == WEFT_STAR && !pricing->rails) phase.time = star_time(pricing, toll, &phase, bytes);
     if (stays_near(pricing, round, toll)) {
         double saved = toll->slowest.latency - toll->mean.latency;
         phase.time -= saved;
@@ -144,11 +165,12 @@ static struct weft_phase phase_of(const struct pricing *pricing, const struct we
         phase.time += phase.busy[WEFT_LINK_RAIL_OUT] * (cluster->layout.largest - 1) /
                       (messages + 1 - cluster->layout.largest + 1e-9);
     if (!pricing->rails && round->one_way)
-        phase.time = phase.slowest =
-            trip_time(cluster, toll->slowest, toll->busiest_rank, toll->burst_bytes, messages, bytes);
+        phase.time = phase.slowest = trip_time(cluster, toll, round, bytes);
     /* A ring's blocks meet its slow links one at a time. */
     if (!pricing->rails && round->pattern == WEFT_TO_NEXT && cluster->nranks > 2)
-        phase.time = trip_time(cluster, toll->mean, toll->mean_rank, toll->burst_bytes, messages, bytes);
+        phase.time = trip_time(cluster, toll, round, bytes);
+    if (pricing->rails && cluster->on_gpus)
+        stagger(&phase, messages * weft_charge_for(toll->slowest.charge, bytes), pricing->cost.streams);
     if (gathers(pricing) && round->reads > 0)
         overlap(&phase, messages, within_domain(pricing, &pricing->rails->to_heads, round->reads / messages));
     if (!spreads(pricing) || round->writes == 0) return phase;
@@ -181,6 +203,7 @@ static void list_phases(struct pricing *pricing, double slices, struct weft_pipe
     }
     pricing->unit = (double)pricing->question->bytes / pricing->columns / slices;
     pipeline->slices = slices * pricing->passes;
+    pipeline->on_gpus = pricing->survey->cluster->on_gpus;
     pipeline->is_hierarchy = pricing->rails && !cost->streams && cost->nrounds > 0;
 
     struct weft_phase *phase = pipeline->phases;
@@ -256,9 +279,11 @@ static struct range range_of(const struct pricing *pricing, struct weft_choice w
     return range;
 }
 
-/* A CPU's work and the wire's do not overlap fully, and the less so the more alike they are. */
-static double unhidden_time(double cpu, double wire) {
+/* A CPU's work and the wire's do not overlap fully where ranks wait for a CPU, or where a token bucket runs
+ * on it, and the less so the more alike they are. */
+static double unhidden_time(const struct weft_survey *survey, double cpu, double wire) {
     const double unhidden = 0.3;
+    if (survey->cluster->ranks_per_cpu <= 1 && survey->to_all.burst_bytes == 0) return 0;
     double most = larger(cpu, wire), least = cpu + wire - most;
     return least > 0 ? unhidden * least * (1 + least / most) : 0;
 }
@@ -272,7 +297,7 @@ static void try_grain(struct pricing *pricing, struct range range, size_t grain,
     for (int copies = range.fewest_copies; copies <= range.most_copies; copies *= 2) {
         int used = copies < slices ? copies : (int)slices;
         double time = weft_start_time(pricing->survey->cluster) + weft_pipeline_time(&pipeline, used) +
-                      unhidden_time(cpu, wire);
+                      unhidden_time(pricing->survey, cpu, wire);
         if (best->copies == 0 || time < worthwhile * best->predicted_us) {
             *best =
                 (struct weft_choice){best->algorithm, grain, slices > 1 ? copies : 1, .predicted_us = time};

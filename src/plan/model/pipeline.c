@@ -7,6 +7,7 @@ static const double tightness = 0.7;   /* copies follow each other into a new ph
 static const double shuffling = 0.145; /* their messages come in another order from each peer */
 static const double jostling = 1.125;  /* they hold each other up while they drift apart */
 static const double crowding = 1.06;   /* later slices get in the way of the first */
+static const double stalling = 0.3;    /* the part of its load for which one copy leaves a link idle */
 
 static double larger(double a, double b) {
     return a > b ? a : b;
@@ -36,10 +37,16 @@ static double path_of(const struct weft_pipeline *pipeline, bool aside) {
     return path;
 }
 
+static double stagger_of(const struct weft_pipeline *pipeline) {
+    double stagger = 0;
+    for (int i = 0; i < pipeline->nphases; i++) stagger = larger(stagger, pipeline->phases[i].stagger);
+    return stagger;
+}
+
 /* Slices follow the first at the pace of the busiest link, or as fast as channels have room for them. */
 static double stream_time(const struct weft_pipeline *pipeline, int copies) {
     const struct weft_phase *end = pipeline->phases + pipeline->nphases;
-    double pace = 0, first = path_of(pipeline, true) + path_of(pipeline, false);
+    double pace = 0, first = path_of(pipeline, true) + path_of(pipeline, false) + stagger_of(pipeline);
     for (const struct weft_phase *phase = pipeline->phases; phase < end; phase++)
         if (phase->aside) pace = larger(pace, phase->slowest / (room * copies));
     for (int kind = 0; kind < WEFT_LINK_KINDS; kind++) {
@@ -112,6 +119,15 @@ static double hierarchy_time(const struct weft_pipeline *pipeline, int copies, d
     return busy + latency / 2 + jostling * copies * (lockstep - busy / pipeline->slices);
 }
 
+/* Unless its phases stream, a pipeline leaves even its busiest link idle: now and then when all copies wait
+ * for another, and in a last wave that has too few slices to cover their path. */
+static double stalled_time(const struct weft_pipeline *pipeline, int copies, double waves, double busy) {
+    double path = path_of(pipeline, false), in_last = pipeline->slices - (waves - 1) * copies;
+    if (!pipeline->on_gpus || path == 0 || waves == 1) return 0;
+    double uncovered = in_last < copies ? larger(0, path - busy * in_last / pipeline->slices) : 0;
+    return busy + busy * (waves - 1) / waves * stalling / (copies * copies) + uncovered;
+}
+
 double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
     double waves = (double)(uint64_t)((pipeline->slices + copies - 1) / copies);
     double time = waves * path_of(pipeline, false), busy = 0;
@@ -120,6 +136,7 @@ double weft_pipeline_time(const struct weft_pipeline *pipeline, int copies) {
     time = larger(time + path_of(pipeline, true), stream_time(pipeline, copies));
     weft_pipeline_bottleneck(pipeline, &busy);
     time = larger(time, pipeline->is_hierarchy ? hierarchy_time(pipeline, copies, busy) : busy);
+    time = larger(time, stalled_time(pipeline, copies, waves, busy));
     for (int i = 0; i < pipeline->nphases; i++)
         time += waves * (copies - 1) * pipeline->phases[i].aftermath * shuffling;
     return time;

@@ -13,6 +13,7 @@ struct weft_phase {
     double busy[WEFT_LINK_KINDS];
     double slowest;   /* of its messages' times, for which each takes up room in a channel */
     double aftermath; /* work that is hidden for one copy, but waits for the last message if several cross */
+    double stagger;   /* by which the last rank trails the first, once for all phases */
     bool aside;       /* it has a lane of its own, which goes on to the next slice at once */
     bool lockstep;    /* copies pass through it side by side, so that all wait for its busiest link */
     bool abreast;     /* and their many steps alternate, so that they also end it together */
@@ -20,6 +21,7 @@ struct weft_phase {
 
 struct weft_pipeline {
     double slices;
+    bool on_gpus;
     bool is_hierarchy; /* its rounds run between domains, and wait for each other */
 
     int nphases;

@@ -24,6 +24,7 @@ struct weft_round {
     enum weft_form form;
     double times, messages; /* how often it comes in a row, and how many each rank sends; 0 is 1 */
     double share;           /* in each message */
+    double sidelong;        /* further messages of a one-way round, which use the wire at another time */
 
     /* The shares of the input that are read, and of the output that have been written, while it lasts. In a
      * hierarchical algorithm those overlap with it. */

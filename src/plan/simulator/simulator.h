@@ -21,4 +21,16 @@ struct weft_simulation {
 weft_status_t weft_simulate(const struct weft_cluster *cluster, const struct weft_question *question,
                             const struct weft_choice *choice, struct weft_simulation *simulation);
 
+/* In simulated messages, or work that takes as long. */
+struct weft_effort {
+    double left;
+    double ample; /* no run is lengthened beyond this */
+};
+
+/* The same from far shorter runs, and of one domain alone where the others do the same. The time is 0 if the
+ * effort that is left will not do. It fails only for want of memory. */
+weft_status_t weft_simulate_briefly(const struct weft_cluster *cluster, const struct weft_question *question,
+                                    const struct weft_choice *choice, struct weft_effort *effort,
+                                    double *time_us);
+
 #endif

@@ -3,95 +3,72 @@
 
 #include <stdlib.h>
 
-void *weft_stage_make_room(void *items, int *capacity, int wanted, size_t bytes) {
-    if (wanted <= *capacity) return items;
-    void *more = realloc(items, 2 * (size_t)wanted * bytes);
-    if (more) *capacity = 2 * wanted;
-    return more;
+void *weft_stage_grow(struct stage *stage, void *items, int *capacity, size_t bytes) {
+    int wanted = 2 * *capacity + 64;
+    void *more = realloc(items, (size_t)wanted * bytes);
+    stage->failed |= !more;
+    if (more) *capacity = wanted;
+    return more ? more : items;
 }
 
-/* The item's number, or -1 if memory ran out. */
-static int look_up(struct table *table, uint64_t key, size_t bytes, bool *is_new) {
-    int known = table->index.count;
-    void *items = weft_stage_make_room(table->items, &table->capacity, known + 1, bytes);
-    if (!items) return -1;
-    table->items = items;
-    int number = weft_index_number(&table->index, key);
-    *is_new = number == known;
-    return number;
+/* Returns whether the key is new. */
+static bool number_anew(struct stage *stage, struct weft_index *numbers, uint64_t key, int *number) {
+    int known = numbers->count;
+    *number = weft_index_number(numbers, key);
+    stage->failed |= *number < 0;
+    return *number == known;
 }
 
-static bool add_crossing(struct stage *stage, const struct weft_hop *hop, int node) {
-    bool is_new = false;
-    int link = look_up(&stage->links, hop->link, sizeof(struct link), &is_new);
-    if (link < 0) return false;
-    void *crossings = weft_stage_make_room(stage->crossings, &stage->most_crossings, stage->ncrossings + 1,
-                                           sizeof(struct crossing));
-    if (!crossings) return false;
-    if (is_new) ((struct link *)stage->links.items)[link] = (struct link){hop->kind, .node = node};
-    stage->crossings = crossings;
-    stage->crossings[stage->ncrossings++] =
-        (struct crossing){link, (float)hop->charge.gap, (float)hop->charge.per_byte, hop->merged};
-    return true;
+static void add_crossing(struct stage *stage, const struct weft_hop *hop, int rank) {
+    int number = 0;
+    struct link *link =
+        number_anew(stage, &stage->link_numbers, hop->link, &number) ? APPEND(stage, stage->links) : NULL;
+    if (link) *link = (struct link){hop->kind, .node = stage->cluster->ranks[rank].node};
+    struct crossing *crossing = APPEND(stage, stage->crossings);
+    if (crossing)
+        *crossing =
+            (struct crossing){number, (float)hop->charge.gap, (float)hop->charge.per_byte, hop->merged};
 }
 
 static uint64_t key_of(int from, int to, int number) {
     return (uint64_t)from << 40 | (uint64_t)to << 16 | (uint64_t)number;
 }
 
+static int seen_from(const struct stage *stage, int viewer, int rank) {
+    return weft_rank_seen_from(stage->cluster, stage->symmetry, viewer, rank);
+}
+
 static int find_way(struct stage *stage, int from, int to, enum weft_switching switching) {
-    bool is_new = false;
-    int number = look_up(&stage->ways, key_of(from, to, switching), sizeof(struct way), &is_new);
-    if (!is_new) return number;
+    int number = 0;
+    if (!number_anew(stage, &stage->way_numbers, key_of(from, to, switching), &number)) return number;
     struct weft_route route;
     weft_route(stage->cluster, from, to, switching, &route);
-    ((struct way *)stage->ways.items)[number] =
-        (struct way){route.latency, route.work, stage->ncrossings, route.nleaving, route.nhops};
-    for (int i = 0; i < route.nhops; i++)
-        if (!add_crossing(stage, &route.hops[i], stage->cluster->ranks[i < route.nleaving ? from : to].node))
-            return -1;
+    struct way *way = APPEND(stage, stage->ways);
+    if (way)
+        *way = (struct way){route.latency, route.work, stage->crossings.count, (short)route.nleaving,
+                            (short)route.nhops};
+    for (int i = 0; i < route.nleaving; i++) add_crossing(stage, &route.hops[i], from);
+    int receiver = seen_from(stage, to, to);
+    if (receiver != to) weft_route(stage->cluster, seen_from(stage, to, from), receiver, switching, &route);
+    for (int i = route.nleaving; i < route.nhops; i++) add_crossing(stage, &route.hops[i], receiver);
     return number;
 }
 
 /* Messages of each kind of switching have a queue of their own, as they would have buffers of their own. */
 int weft_stage_channel(struct stage *stage, int from, int to, int number, enum weft_switching switching) {
-    bool is_new = false;
-    int channel = look_up(&stage->channels, key_of(from, to, 4 * number + (int)switching),
-                          sizeof(struct channel), &is_new);
-    int way = is_new ? find_way(stage, from, to, switching) : 0;
-    stage->failed |= channel < 0 || way < 0;
-    if (stage->failed) return -1;
-    if (is_new)
-        ((struct channel *)stage->channels.items)[channel] =
-            (struct channel){.way = way, .sleeping_sender = -1, .sleeping_receiver = -1};
-    return channel;
-}
-
-void weft_stage_carry(struct stage *stage, int first_crossing, int count, struct message *message,
-                      double *start) {
-    double now = *start;
-    for (int i = 0; i < count; i++) {
-        const struct crossing *crossing = &stage->crossings[first_crossing + i];
-        struct link *link = (struct link *)stage->links.items + crossing->link;
-        double time =
-            weft_charge_for((struct weft_charge){crossing->gap, crossing->per_byte}, message->bytes);
-        double turn = link->free_at > now ? link->free_at : now;
-        link->free_at = turn + time;
-        link->busy += time;
-        if (crossing->merged) continue;
-        if (turn > *start) *start = turn;
-        if (link->free_at > message->time) message->time = link->free_at;
+    int channel = 0;
+    to = seen_from(stage, from, to);
+    from = seen_from(stage, from, from);
+    if (number_anew(stage, &stage->channel_numbers, key_of(from, to, 4 * number + (int)switching),
+                    &channel)) {
+        int *way = APPEND(stage, stage->ways_of_channels);
+        if (way) *way = find_way(stage, from, to, switching);
     }
+    return stage->failed ? -1 : channel;
 }
 
-static void free_table(struct table *table) {
-    weft_index_free(&table->index);
-    free(table->items);
-}
-
-void weft_stage_free_wires(struct stage *stage) {
-    free_table(&stage->links);
-    free_table(&stage->ways);
-    free_table(&stage->channels);
-    free(stage->crossings);
+void weft_stage_forget_numbers(struct stage *stage) {
+    weft_index_free(&stage->channel_numbers);
+    weft_index_free(&stage->way_numbers);
+    weft_index_free(&stage->link_numbers);
 }
