@@ -1,9 +1,9 @@
 #include "bench.h"
 
 #include "base/clock.h"
-#include "base/settings.h"
+#include "cli/client.h"
+#include "cli/device.h"
 #include "cli/launch.h"
-#include "device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,22 +25,14 @@ struct bench {
     struct report report;
 };
 
-/* The library keeps its messages apart from this program's. */
-static weft_status_t from_library(weft_status_t status) {
-    return status == WEFT_OK ? WEFT_OK : weft_fail(status, "%s", weft_last_error());
-}
-
 static weft_status_t enqueue(const struct call *call, int times) {
     weft_status_t status = WEFT_OK;
     for (int i = 0; i < times && status == WEFT_OK; i++) status = call->benchmark->call(call);
-    return from_library(status);
+    return weft_from_library(status);
 }
 
-/* On a GPU, a failure shows only once the stream is past it. */
 static weft_status_t finish(const struct call *call, weft_status_t status) {
-    if (status != WEFT_OK || !call->stream) return status;
-    status = device_wait(call->stream);
-    return status == WEFT_OK ? from_library(weft_comm_check(call->comm)) : status;
+    return weft_finish_calls(call->comm, call->stream, status);
 }
 
 static weft_status_t repeat(const struct call *call, int times) {
@@ -52,8 +44,8 @@ static weft_status_t sum_over_ranks(const struct bench *bench, int64_t *value) {
     int64_t *total = call->stream ? bench->total : value;
     weft_status_t status = call->stream ? device_copy(total, value, sizeof *value, call->stream) : WEFT_OK;
     if (status == WEFT_OK)
-        status = finish(call, from_library(weft_all_reduce(total, total, 1, WEFT_INT64, WEFT_SUM, call->comm,
-                                                           call->stream)));
+        status = finish(call, weft_from_library(weft_all_reduce(total, total, 1, WEFT_INT64, WEFT_SUM,
+                                                                call->comm, call->stream)));
     return status == WEFT_OK && call->stream ? device_copy(value, total, sizeof *value, call->stream)
                                              : status;
 }
@@ -101,7 +93,7 @@ static weft_status_t time_calls(const struct call *call, int iterations, int rep
     weft_status_t status = replays ? device_begin_capture(call->stream) : WEFT_OK;
     if (status == WEFT_OK && replays) status = enqueue(call, iterations);
     if (status == WEFT_OK && replays) status = device_end_capture(call->stream, &graph);
-    if (status == WEFT_OK) status = finish(call, from_library(weft_barrier(call->comm, call->stream)));
+    if (status == WEFT_OK) status = finish(call, weft_from_library(weft_barrier(call->comm, call->stream)));
     int64_t start = weft_now();
     if (status == WEFT_OK)
         status =
@@ -170,26 +162,23 @@ static weft_status_t sweep(struct bench *bench) {
 static weft_status_t allocate(const struct options *options, char **buffer) {
     size_t bytes = (options->most_bytes / PAGE_BYTES + 1) * PAGE_BYTES;
     void *memory = NULL;
-    weft_status_t status = options->library_memory ? from_library(weft_mem_alloc(&memory, bytes)) : WEFT_OK;
+    weft_status_t status =
+        options->library_memory ? weft_from_library(weft_mem_alloc(&memory, bytes)) : WEFT_OK;
     *buffer = options->library_memory ? memory : aligned_alloc(PAGE_BYTES, bytes);
     return *buffer || status != WEFT_OK ? status : weft_fail_memory("the buffers; lower -e");
 }
 
-/* Ranks take the GPUs in turn. */
 static weft_status_t choose_device(struct bench *bench, int *device) {
     const struct options *options = bench->options;
-    struct weft_settings settings;
-    int count = 0;
-    weft_status_t status = weft_settings_read(&settings);
-    if (status == WEFT_OK && options->gpus != 0) status = from_library(weft_device_count(&count));
-    *device = status == WEFT_OK && count > 0 ? (settings.rank > 0 ? settings.rank : 0) % count : WEFT_ON_HOST;
-    if (status == WEFT_OK && count == 0 && (options->gpus > 0 || options->replays > 0))
-        return weft_fail(WEFT_INVALID_USAGE, "-g and -G need a GPU, and Weft can use none here");
-    if (*device == WEFT_ON_HOST) return status;
+    weft_status_t status = weft_take_device(options->gpus, device, &bench->call.stream);
+    if (status != WEFT_OK) return status;
+    if (*device == WEFT_ON_HOST)
+        return options->replays > 0
+                   ? weft_fail(WEFT_INVALID_USAGE, "-G needs a GPU, and this run is on host memory")
+                   : WEFT_OK;
     void *memory[3] = {0};
-    status = device_open(*device, &bench->call.stream);
     for (int i = 0; i < 3 && status == WEFT_OK; i++)
-        status = from_library(
+        status = weft_from_library(
             weft_mem_alloc_on(&memory[i], (i < 2 ? options->most_bytes : 0) + sizeof(int64_t), *device));
     bench->device_buffers[0] = memory[0], bench->device_buffers[1] = memory[1], bench->total = memory[2];
     return status;
@@ -200,7 +189,7 @@ static weft_status_t set_up(struct bench *bench) {
     struct call *call = &bench->call;
     int nnodes = 0, device = WEFT_ON_HOST;
     weft_status_t status = choose_device(bench, &device);
-    if (status == WEFT_OK) status = from_library(weft_comm_init_from_env_on(&call->comm, device));
+    if (status == WEFT_OK) status = weft_from_library(weft_comm_init_from_env_on(&call->comm, device));
     if (status != WEFT_OK) return status;
     weft_comm_rank(call->comm, &call->rank);
     weft_comm_count(call->comm, &call->nranks);
@@ -213,7 +202,7 @@ static weft_status_t set_up(struct bench *bench) {
     for (int i = 0; i < 2 && status == WEFT_OK; i++) status = allocate(options, &bench->buffers[i]);
     weft_registration_t registration; /* it ends with the communicator */
     for (int i = 0; i < 2 && status == WEFT_OK && call->stream && options->registered; i++)
-        status = from_library(
+        status = weft_from_library(
             weft_comm_register(call->comm, bench->device_buffers[i], options->most_bytes, &registration));
     return status == WEFT_OK && call->rank == 0
                ? report_open(&bench->report, call->nranks, nnodes, call->stream)

@@ -17,7 +17,7 @@ static const unsigned tunable =
 struct options {
     unsigned collectives; /* a bit for each */
     size_t least_bytes, most_bytes;
-    int samples, nranks, nnodes;
+    int samples, nranks, nnodes, gpus;
     bool help;
     struct weft_record record;
 };
@@ -34,6 +34,10 @@ static int print_usage(void) {
          "  -b, --minbytes SIZE  the first size (8)\n"
          "  -e, --maxbytes SIZE  the last size (32M, or the first if that is larger)\n"
          "  -f, --stepfactor N   multiply the size by this (4)\n"
+         "  -g, --ngpus N        1 puts each rank on a GPU, the default if there is one; more starts that "
+         "many "
+         "ranks;\n"
+         "                       0 tunes for host memory\n"
          "  --samples N          of each algorithm at each size, up to 99 (5)\n"
          "  -n, --ranks N        start that many ranks on this machine (2)\n"
          "  --nodes N            and treat them as that many nodes\n"
@@ -48,6 +52,7 @@ static weft_status_t parse_flag(int flag, char **argv, struct options *options) 
     case 'b': return weft_parse_size("-b", optarg, 4, most, &options->least_bytes);
     case 'e': return weft_parse_size("-e", optarg, 4, most, &options->most_bytes);
     case 'f': return weft_parse_int("-f", optarg, 2, 1024, &options->record.factor);
+    case 'g': return weft_parse_int("-g", optarg, 0, WEFT_MOST_LOCAL_RANKS, &options->gpus);
     case 's': return weft_parse_int("--samples", optarg, 1, WEFT_MOST_SAMPLES, &options->samples);
     case 'n': return weft_parse_int("--ranks", optarg, 2, WEFT_MOST_LOCAL_RANKS, &options->nranks);
     case 'N': return weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
@@ -68,19 +73,27 @@ static weft_status_t parse_collective(const char *text, struct options *options)
 }
 
 static weft_status_t parse_options(int argc, char **argv, struct options *options) {
-    static const struct option flags[] = {
-        {"output", required_argument, NULL, 'o'},   {"minbytes", required_argument, NULL, 'b'},
-        {"maxbytes", required_argument, NULL, 'e'}, {"stepfactor", required_argument, NULL, 'f'},
-        {"samples", required_argument, NULL, 's'},  {"ranks", required_argument, NULL, 'n'},
-        {"nodes", required_argument, NULL, 'N'},    {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0}};
-    *options = (struct options){.least_bytes = 8, .samples = 5, .record = {"weft-tuning.txt", .factor = 4}};
+    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
+                                          {"minbytes", required_argument, NULL, 'b'},
+                                          {"maxbytes", required_argument, NULL, 'e'},
+                                          {"stepfactor", required_argument, NULL, 'f'},
+                                          {"samples", required_argument, NULL, 's'},
+                                          {"ranks", required_argument, NULL, 'n'},
+                                          {"nodes", required_argument, NULL, 'N'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"ngpus", required_argument, NULL, 'g'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    *options = (struct options){
+        .least_bytes = 8, .samples = 5, .gpus = -1, .record = {"weft-tuning.txt", .factor = 4}};
     weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":o:b:e:f:n:h", flags, NULL)) != -1;)
+    for (int flag;
+         status == WEFT_OK && (flag = getopt_long(argc, argv, ":o:b:e:f:g:n:h", flags, NULL)) != -1;)
         status = parse_flag(flag, argv, options);
     for (int i = optind; i < argc && status == WEFT_OK; i++) status = parse_collective(argv[i], options);
     if (status != WEFT_OK) return status;
     if (!options->collectives) options->collectives = tunable;
+    if (options->gpus > 1 && options->nranks == 0) options->nranks = options->gpus;
     if (!options->most_bytes)
         options->most_bytes = options->least_bytes > 32 << 20 ? options->least_bytes : 32 << 20;
     if (!*options->record.path) return weft_fail(WEFT_INVALID_ARGUMENT, "-o needs a file's name");
@@ -111,18 +124,19 @@ static int count_contests(const struct options *options) {
 static int run_rank(void *argument) {
     struct options *options = argument;
     struct weft_arena arena = {0};
-    weft_status_t status = weft_arena_open(&arena, options->most_bytes);
+    weft_status_t status = weft_arena_open(&arena, options->gpus, options->most_bytes);
     bool records = status == WEFT_OK && arena.rank == 0;
     if (records)
         status = weft_record_open(&options->record, weft_job_of(&arena.cluster), count_contests(options));
     for (struct weft_contest contest = {0}; status == WEFT_OK && next_contest(options, &contest);) {
-        status = weft_arena_hold(&arena, options->samples, &contest);
+        status = weft_contest_hold(&arena, options->samples, &contest);
         if (status == WEFT_OK && records) status = weft_record_add(&options->record, &contest);
     }
     if (records && weft_record_close(&options->record, status == WEFT_OK) != WEFT_OK)
         status = WEFT_SYSTEM_ERROR;
     if (status != WEFT_OK) weft_complain(tool, EXIT_FAILURE);
     if (status != WEFT_OK && arena.comm) weft_comm_abort(arena.comm);
+    if (status != WEFT_OK && arena.meeting) weft_comm_abort(arena.meeting);
     weft_arena_close(&arena);
     return status == WEFT_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -39,10 +39,15 @@ weft_add_gpu_test(gpu_fabric fabric.c)
 set(with_nvml LD_LIBRARY_PATH=${double}:${PROJECT_BINARY_DIR}/tests/nvml CUDA_DOUBLE_STRICT=on)
 set_tests_properties(gpu_switch gpu_fabric PROPERTIES ENVIRONMENT "${with_nvml};TSAN_OPTIONS=atexit_sleep_ms=0")
 
-add_executable(weft-bench-on-double ${PROJECT_SOURCE_DIR}/bench/device.c)
-target_link_libraries(weft-bench-on-double PRIVATE weft_bench weft_on_double cuda_double)
-set_target_properties(weft-bench-on-double PROPERTIES OUTPUT_NAME weft-bench RUNTIME_OUTPUT_DIRECTORY ${double})
+function(add_tool_on_double name part)
+    add_executable(${name}-on-double ${PROJECT_SOURCE_DIR}/src/cli/device.c)
+    target_link_libraries(${name}-on-double PRIVATE ${part} weft_client weft_cuda_executor weft_on_double cuda_double)
+    set_target_properties(${name}-on-double PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${double})
+endfunction()
+add_tool_on_double(weft-bench weft_bench)
+add_tool_on_double(weft weft_commands)
 weft_add_script(gpu_bench bench ${PROJECT_BINARY_DIR})
+weft_add_script(gpu_tune tune ${PROJECT_BINARY_DIR})
 
 # The shipped kernels, each time with one kind of ordering taken out.
 if(WEFT_SANITIZE MATCHES thread)

@@ -4,6 +4,7 @@ set -euo pipefail
 build=$1
 PATH=$build/bin:$PATH
 unset "${!WEFT_@}" "${!NCCL_@}"
+export WEFT_DEVICE=host # or the tools would take a GPU where there is one
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

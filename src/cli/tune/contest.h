@@ -5,14 +5,17 @@
 #include "plan/plan.h"
 #include "plan/tuning.h"
 
-/* ---- arena.c: one rank's means of timing algorithms ---- */
+/* ---- arena.c: one rank's communicators and buffers ---- */
 
 struct weft_arena {
-    weft_comm_t comm; /* makes the planner's own choice */
-    int rank;
+    weft_comm_t meeting; /* on host memory, for what the ranks tell each other */
+    weft_comm_t comm;    /* makes the planner's own choice; the same one on the host */
+    int rank, device;
+    void *stream; /* NULL on the host */
     struct weft_cluster cluster;
     struct weft_planner *planner;
-    char *input, *output;
+    void *input, *output;
+    int64_t flood_calls; /* before each sample; none on one node */
 
     /* A communicator keeps its WEFT_ALGO, so each algorithm has its own. */
     int nforced;
@@ -22,12 +25,28 @@ struct weft_arena {
     } forced[WEFT_MOST_ALGORITHMS];
 };
 
+/* The least that the buffers hold. */
+enum { WEFT_FLOOD_BYTES = 256 << 10 };
+
+/* These and weft_contest_hold() are collective, and give every rank the same result. The arena starts zeroed,
+ * and is to be closed after a failure too. `gpus` is the value of -g. */
+weft_status_t weft_arena_open(struct weft_arena *arena, int gpus, size_t most_bytes);
+void weft_arena_close(struct weft_arena *arena);
+
+/* A communicator that asks for the algorithm. It lasts until one of another collective is wanted. */
+weft_status_t weft_arena_force(struct weft_arena *arena, const struct weft_algorithm *algorithm,
+                               weft_comm_t *comm);
+
+/* ---- contest.c: timing the algorithms ---- */
+
 struct weft_contest {
     enum weft_collective collective;
     size_t bytes;
     int nentrants;
     struct weft_entrant {
         const struct weft_algorithm *algorithm;
+        weft_comm_t comm;
+        int64_t calls; /* in a sample */
         double time_us;
     } entrants[WEFT_MOST_ALGORITHMS];
     int fastest, automatic;
@@ -35,13 +54,8 @@ struct weft_contest {
 
 enum { WEFT_MOST_SAMPLES = 99 };
 
-/* All of these are collective, and give every rank the same result. The arena starts zeroed, and is to be
- * closed after a failure too. */
-weft_status_t weft_arena_open(struct weft_arena *arena, size_t most_bytes);
-void weft_arena_close(struct weft_arena *arena);
-
 /* Fills in a contest that has its collective and its size. Each time is the median of so many samples. */
-weft_status_t weft_arena_hold(struct weft_arena *arena, int samples, struct weft_contest *contest);
+weft_status_t weft_contest_hold(struct weft_arena *arena, int samples, struct weft_contest *contest);
 
 /* ---- record.c: rank 0's account of the contests ---- */
 

@@ -52,13 +52,14 @@ weft_status_t weft_record_open(struct weft_record *record, struct weft_job job, 
     record->job = job;
     record->total = total;
     if (record->json) {
-        printf("{\"format\": 1, \"ranks\": %d, \"nodes\": %d, \"file\": ", job.nranks, job.nnodes);
+        printf("{\"format\": 1, \"ranks\": %d, \"nodes\": %d, \"device\": \"%s\", \"file\": ", job.nranks,
+               job.nnodes, job.on_gpus ? "gpu" : "host");
         weft_json_text(stdout, record->path);
         printf(", \"results\": [");
     }
-    fprintf(stderr, "Tuning %d ranks on %d node%s\n%9s %-14s %6s  %-16s %12s  %s\n", job.nranks, job.nnodes,
-            job.nnodes == 1 ? "" : "s", "", "collective", "size", "fastest", "time (us)",
-            "the planner's choice");
+    fprintf(stderr, "Tuning %d %s on %d node%s\n%9s %-14s %6s  %-16s %12s  %s\n", job.nranks,
+            job.on_gpus ? "GPU ranks" : "ranks", job.nnodes, job.nnodes == 1 ? "" : "s", "", "collective",
+            "size", "fastest", "time (us)", "the planner's choice");
     return WEFT_OK;
 }
 

@@ -1,6 +1,6 @@
-/* A GPU's stream, buffers and graphs, for weft-bench. A build without CUDA has a version that refuses. */
-#ifndef WEFT_BENCH_DEVICE_H
-#define WEFT_BENCH_DEVICE_H
+/* A GPU's stream, buffers and graphs, for the tools. A build without CUDA has a version that refuses. */
+#ifndef WEFT_CLI_DEVICE_H
+#define WEFT_CLI_DEVICE_H
 
 #include "base/status.h"
 

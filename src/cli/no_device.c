@@ -1,9 +1,9 @@
 /* The library of such a build finds no GPU, so none of these is reached. */
-#include "device.h"
+#include "cli/device.h"
 
 static weft_status_t refuse(const void *unused) {
     (void)unused;
-    return weft_fail(WEFT_INVALID_USAGE, "this weft-bench was built without CUDA");
+    return weft_fail(WEFT_INVALID_USAGE, "this program was built without CUDA");
 }
 
 weft_status_t device_open(int device, void **stream) {
