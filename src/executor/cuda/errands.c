@@ -22,11 +22,18 @@ static int compare_dealt(const void *left, const void *right) {
     return a->order < b->order ? -1 : 1;
 }
 
+/* A send with a region waits for its receiver, so only one that can be lent whole gets it. */
+static const struct weft_gpu_region *lending_region(const struct weft_gpu_executor *gpu,
+                                                    const struct weft_transfer_call *call) {
+    if (!call->sends || call->bytes < WEFT_GPU_LEAST_LOAN_BYTES) return NULL;
+    const struct weft_gpu_region *region = weft_region_of(gpu, call->buffer);
+    return region == weft_region_of(gpu, (const char *)call->buffer + call->bytes - 1) ? region : NULL;
+}
+
 static weft_status_t add_transfer(struct deal *deal, const struct weft_transfer_call *call,
                                   const void *own_source) {
     struct weft_gpu_executor *gpu = deal->gpu;
-    const struct weft_gpu_region *region =
-        call->sends && call->bytes >= WEFT_GPU_LEAST_LOAN_BYTES ? weft_region_of(gpu, call->buffer) : NULL;
+    const struct weft_gpu_region *region = lending_region(gpu, call);
     weft_status_t status = WEFT_OK;
     int stripes = gpu->has_many_relayed && !weft_is_direct(gpu, call->peer) ? 1 : WEFT_GPU_STRIPES;
     for (int stripe = 0; stripe < stripes && status == WEFT_OK; stripe++) {
