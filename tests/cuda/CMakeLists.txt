@@ -49,21 +49,35 @@ add_tool_on_double(weft weft_commands)
 weft_add_script(gpu_bench bench ${PROJECT_BINARY_DIR})
 weft_add_script(gpu_tune tune ${PROJECT_BINARY_DIR})
 
-# The shipped kernels, each time with one kind of ordering taken out.
-if(WEFT_SANITIZE MATCHES thread)
-    set(only_in_run --kernel weft_run_int32) # the one that the test uses; the others would take long to compile
-    set(planted_run_barrier --site 6) # between a move's work and its release
-    foreach(fault release acquire barrier scope)
-        foreach(kernel run round)
-            set(name planted_${kernel}_${fault})
-            cuda_double_plant_fault(${name} ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.ptx ${fault}
-                                    ${only_in_${kernel}} ${${name}})
-            add_dependencies(${name} weft_${kernel}_kernels)
-            add_test(NAME ${name} COMMAND test_gpu_collectives "slots_are_reused*")
-            set_tests_properties(${name} PROPERTIES
-                ENVIRONMENT "LD_LIBRARY_PATH=${double};CUDA_DOUBLE_KERNELS=${name};TSAN_OPTIONS=halt_on_error=1"
-                PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race"
-                TIMEOUT 60)
-        endforeach()
-    endforeach()
+if(NOT WEFT_SANITIZE MATCHES thread)
+    return()
 endif()
+
+# plant(NAME KERNELS FAULT TEST JOB [OPTION OF plant.py...]): the shipped kernels with one ordering taken out.
+# Only the kernel that the job uses is kept, since the others would take long to compile.
+function(plant name kernels fault test job)
+    cuda_double_plant_fault(planted_${name} ${CMAKE_CURRENT_BINARY_DIR}/${kernels}.ptx ${fault} ${ARGN})
+    add_dependencies(planted_${name} weft_${kernels}_kernels)
+    add_test(NAME planted_${name} COMMAND test_${test} "${job}*")
+    get_test_property(${test} ENVIRONMENT usual)
+    set(finding "ThreadSanitizer: data race")
+    if(fault STREQUAL alias)
+        set(finding "no fence.proxy.alias")
+    endif()
+    set_tests_properties(planted_${name} PROPERTIES
+        ENVIRONMENT "${usual};CUDA_DOUBLE_KERNELS=planted_${name};TSAN_OPTIONS=halt_on_error=1"
+        PASS_REGULAR_EXPRESSION ${finding}
+        TIMEOUT 60)
+endfunction()
+
+foreach(fault release acquire scope)
+    plant(run_${fault} run ${fault} gpu_collectives slots_are_reused --kernel weft_run_int32)
+    plant(round_${fault} round ${fault} gpu_collectives slots_are_reused)
+endforeach()
+plant(round_barrier round barrier gpu_collectives slots_are_reused)
+plant(switch_alias run alias gpu_switch slots_are_reused --kernel weft_run_float32)
+
+# The barriers between a move's work and its release, and the acquire that ends a loan.
+plant(run_barrier run barrier gpu_collectives slots_are_reused --kernel weft_run_int32 --site 7)
+plant(switch_barrier run barrier gpu_switch slots_are_reused --kernel weft_run_float32 --site 4)
+plant(loan_acquire run acquire gpu_registered a_loan_ends_with_its_call --kernel weft_run_bytes --site 1)
