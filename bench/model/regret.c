@@ -38,8 +38,8 @@ weft_status_t weft_find_regret(const struct weft_site *site, const struct weft_q
                                    choice.predicted_us / own.time_us};
     for (const struct weft_choice *rival = candidates; rival < candidates + count && status == WEFT_OK;
          rival++) {
-        if (rival->algorithm == choice.algorithm || rival->predicted_us > 2 * own.time_us ||
-            rival->bottleneck_us > 1.5 * own.time_us)
+        if (rival->algorithm == choice.algorithm || rival->predicted_us > 3 * own.time_us ||
+            rival->bottleneck_us > 2.2 * own.time_us)
             continue;
         status = weft_simulate(&site->cluster, question, rival, &other);
         if (status != WEFT_OK || own.time_us / other.time_us <= regret->ratio) continue;

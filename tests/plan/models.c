@@ -116,6 +116,7 @@ static void the_choice_is_within_a_tenth_of_the_simulators_best(void **state) {
         for (int nnodes = 1; nnodes <= 4; nnodes *= 2)
             expect_good_choices(weft_machine_builtin(machine), nnodes, most);
     expect_good_choices("p5", 16, most);
+    if (testing_long()) expect_good_choices("p6e-gb200", 36, most);
 }
 
 static void p5_sums_little_in_few_rounds_and_much_at_the_wires_rate(void **state) {

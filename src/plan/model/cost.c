@@ -76,15 +76,17 @@ static struct weft_phase exchange(const struct weft_cluster *cluster, const stru
 }
 
 /* One end works on all of a round's messages, and the other ends on one each. Where few ranks send, about
- * half of those that share a CPU leave it alone. */
+ * half of those that share a CPU leave it alone, and take their turns during that work. */
 static double trip_time(const struct weft_cluster *cluster, const struct weft_toll *toll,
                         const struct weft_round *round, double bytes) {
     struct weft_trip trip = round->one_way ? toll->slowest : toll->mean;
     double crowd = round->one_way ? (1 + cluster->ranks_per_cpu) / 2 : cluster->ranks_per_cpu;
     double work = crowd * weft_work_for(round->one_way ? toll->busiest_rank : toll->mean_rank, bytes);
-    return trip.latency + wait_for_turn(cluster) +
-           larger(bytes > toll->burst_bytes ? round->messages * weft_charge_for(trip.charge, bytes) : 0,
-                  (round->messages + round->sidelong + 1) / 2 * work);
+    double busy =
+        larger(bytes > toll->burst_bytes ? round->messages * weft_charge_for(trip.charge, bytes) : 0,
+               (round->messages + round->sidelong + 1) / 2 * work);
+    return trip.latency +
+           (round->one_way ? larger(wait_for_turn(cluster), busy) : wait_for_turn(cluster) + busy);
 }
 
 /* The rim's work comes after the hub's, or before it if the hub combines: then it waits for all messages. */

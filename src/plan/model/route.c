@@ -10,7 +10,7 @@ static const struct weft_work gpu_work = {.per_message = 0.2};
 
 static const double memory_latency = 0.15, tcp_latency = 2, cpu_bytes_per_us = 40e3;
 static const struct weft_work memory_work = {.per_message = 0.03, .per_byte = 1 / 20e3};
-static const struct weft_work tcp_work = {.per_message = 14, .per_grant = 14, .per_byte = 1 / 4e3};
+static const struct weft_work tcp_work = {.per_message = 10, .per_grant = 10, .per_byte = 1 / 4e3};
 
 const char *weft_link_name(enum weft_link_kind kind) {
     static const char *const names[WEFT_LINK_KINDS] = {"CPU",  "NVLink",       "NVLink",  "PCIe",

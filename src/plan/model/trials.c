@@ -7,14 +7,15 @@
 #include <float.h>
 #include <stdlib.h>
 
-/* For all trials of one class of sizes, in simulated messages: a few milliseconds. */
-static const double allowance = 24e3;
+/* For all trials of one class of sizes, in simulated messages: a few milliseconds. A large domain gets enough
+ * for one trial in which all of its pairs talk. */
+static const double allowance = 24e3, allowance_per_pair = 12;
 
 /* Beyond this, the allowance would pay for few trials. */
 enum { MOST_RANKS = 256 };
 
 /* An algorithm cannot win if its price, or its busiest link's, is so many times the time to beat. */
-static const double hopeless_price = 1.8, hopeless_load = 1.35;
+static const double hopeless_price = 1.8, hopeless_load = 1.6;
 
 /* What slows the favourite beyond its price is taken to slow by this part those that get no trial. */
 static const double common_slip = 0.5;
@@ -64,8 +65,9 @@ static double judge(double time, double to_beat) {
 }
 
 static weft_status_t hold_trials(struct field *field, struct weft_finding *findings) {
-    struct weft_effort effort = {.left = allowance};
-    double untried = 1;
+    double largest = field->cluster->layout.largest, for_pairs = allowance_per_pair * largest * largest;
+    struct weft_effort effort = {.left = for_pairs > allowance ? for_pairs : allowance};
+    double untried = 1, last_price = 0, last_time = 0;
     for (int i, held = 0; (i = next_entrant(field)) >= 0; held++) {
         const struct weft_choice *choice = &field->choices[i];
         double price = choice->predicted_us, time = 0;
@@ -73,6 +75,9 @@ static weft_status_t hold_trials(struct field *field, struct weft_finding *findi
         weft_status_t status = weft_simulate_briefly(field->cluster, field->question, choice, &effort, &time);
         if (status != WEFT_OK) return status;
         if (held == 0 && time > price) untried += common_slip * (time / price - 1);
+        /* On few domains, many algorithms come to the same schedule, and so to the same price. */
+        if (time == 0 && price == last_price) time = last_time;
+        last_price = price, last_time = time;
         time = time > 0 ? judge(time, field->to_beat) : untried * price;
         if (time < field->to_beat) field->to_beat = time;
         findings[i].correction = time / price;
