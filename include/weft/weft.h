@@ -170,11 +170,12 @@ WEFT_API weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int devic
 /* Frees what one of those returned, once no call uses it and it is not registered. NULL is accepted. */
 WEFT_API weft_status_t weft_mem_free(void *pointer);
 
-/* Lets the GPUs of the other ranks read this buffer in place, which saves a copy in every call that uses a
- * part of it. Collective, never deferred, and waits for this rank's earlier calls. Each rank gives a buffer
- * of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
+/* Lets NICs, and the GPUs of the other ranks, use this buffer in place, which saves a copy in every call that
+ * uses a part of it. Collective, never deferred, and waits for this rank's earlier calls. Each rank gives a
+ * buffer of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
  * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations. On the
- * host this does nothing, and gives NULL. */
+ * host it serves only the network: any memory will do, there is no limit, and within one node it gives NULL.
+ */
 WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                           weft_registration_t *registration);
 

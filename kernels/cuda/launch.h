@@ -30,9 +30,12 @@ struct weft_gpu_port {
     uint64_t *heard;                /* the other end's count: of messages posted, or released */
     uint64_t *told;                 /* this end's */
     uint64_t *wanted;               /* or NULL: where a proxy learns how many messages this end waits for */
-    int32_t borrower;               /* the peer's seat, or -1 if it takes no loans */
+    char *bulk;                     /* or NULL: slots for messages above `most_small`, in this GPU's memory */
+    uint32_t most_small;            /* up to here, a message is not lent either */
+    int32_t borrower; /* the peer's seat, this rank's own for its NICs, or -1 if it takes no loans */
     uint64_t count;   /* as `told`, but in this GPU's memory, and kept from one launch to the next */
     const char *loan; /* that of the open message */
+    char *data;       /* where it is to be read or written; NULL for a sender that has lent it */
 };
 
 /* A registered buffer. Kernels read the table as it is now, so a graph may outlive a registration. */

@@ -7,7 +7,8 @@
 /* The data as the port's peer sees it, or NULL if it must be copied. */
 DEVICE const char *make_loan(const weft_gpu_region *region, const weft_gpu_port &port, const char *data,
                              uint64_t bytes) {
-    if (!region || port.borrower < 0 || bytes < WEFT_GPU_LEAST_LOAN_BYTES) return nullptr;
+    if (!region || port.borrower < 0 || bytes < WEFT_GPU_LEAST_LOAN_BYTES || bytes <= port.most_small)
+        return nullptr;
     if (data < region->start || data + bytes > region->end) return nullptr;
     const char *view = region->views[port.borrower];
     return view ? view + (data - region->start) : nullptr;

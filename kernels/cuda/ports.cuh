@@ -81,11 +81,6 @@ DEVICE char *next_slot(const weft_gpu_port &port) {
     return port.slots[port.count % WEFT_CHANNEL_ROOM];
 }
 
-/* Where the open message's data is to be read or written. NULL for a sender that has lent it. */
-DEVICE char *message_data(const weft_gpu_port &port, bool sends) {
-    return !port.loan ? next_slot(port) : sends ? nullptr : (char *)port.loan;
-}
-
 /* Acquire: a sender comes after the receiver's reads of the slot, and a receiver after the sender's writes.
  */
 DEVICE bool is_ready(const weft_gpu_port &port, bool sends) {
@@ -99,6 +94,10 @@ DEVICE bool open_message(const weft_gpu_site &site, weft_gpu_port &port, bool se
     weft_gpu_label *label = next_label(port);
     if (sends) *label = wanted;
     port.loan = sends ? wanted.loan : label->loan;
+    char *slot = port.bulk && wanted.bytes > port.most_small
+                     ? port.bulk + port.count % WEFT_CHANNEL_ROOM * site.slot_bytes
+                     : next_slot(port);
+    port.data = !port.loan ? slot : sends ? nullptr : (char *)port.loan;
     if (sends || (label->signature == wanted.signature && label->bytes == wanted.bytes)) return true;
     report_stranger(site, peer);
     return false;

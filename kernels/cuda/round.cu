@@ -26,7 +26,7 @@ DEVICE int open_errand(const weft_gpu_site &site, const weft_gpu_errand &errand,
         uint64_t bytes = next_bytes(site, errand, offset);
         const char *loan = make_loan(errand.region, port, errand.buffer + offset, bytes);
         if (!open_message(site, port, errand.sends, errand.peer, {errand.bytes, bytes, loan})) return FAILED;
-        other = message_data(port, errand.sends);
+        other = port.data;
     }
     pointers[!errand.sends] = errand.buffer + offset;
     pointers[errand.sends] = other;

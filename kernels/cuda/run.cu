@@ -71,7 +71,7 @@ DEVICE char *locate(const Act &act, unsigned which, unsigned index, uint64_t don
     if (end.kind == WEFT_INPUT || end.kind == WEFT_OUTPUT) return locate_in_side(act, which, index);
     if (end.kind == WEFT_SCRATCH)
         return own_scratch(run, 0) + act.block(end.where, index) * run.slice * run.widths[WEFT_PARTIAL];
-    char *message = end.kind == WEFT_PEERS      ? message_data(act.port(which), which >= act.move.nsources)
+    char *message = end.kind == WEFT_PEERS      ? act.port(which).data
                     : end.kind == WEFT_GPU_TRAY ? own_tray(run)
                                                 : next_slot(act.port(which));
     return message + done * act.width(which);

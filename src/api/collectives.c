@@ -52,6 +52,7 @@ INLINE weft_status_t issue(const char *function, enum weft_collective collective
     struct weft_operation operation;
     struct weft_collective_call *call = &operation.collective;
     operation.stream = stream;
+    operation.chore = NULL;
     operation.is_collective = true;
     *call = (struct weft_collective_call){
         {collective, (uint8_t)type, .root = root, .count = count}, .input = input, .output = output};

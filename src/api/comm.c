@@ -41,10 +41,11 @@ static weft_status_t agree_on_settings(weft_comm_t comm) {
     return status;
 }
 
-/* A split reads no file again. */
+/* A split has its parent's attachment, and reads no file for that. */
 static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct weft_place *place) {
-    if (parent) *comm->settings.topo_file = *comm->settings.nccl_topo_file = '\0';
-    weft_status_t status = weft_place_detect(&comm->settings, weft_control_ip_address(comm->control), place);
+    struct weft_settings settings = comm->settings;
+    if (parent) *settings.topo_file = *settings.nccl_topo_file = '\0';
+    weft_status_t status = weft_place_detect(&settings, weft_control_ip_address(comm->control), place);
     if (parent) {
         place->attachment = *parent->cluster.ranks[parent->rank].attachment;
         place->clique = parent->clique;

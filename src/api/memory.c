@@ -1,4 +1,6 @@
 #include "channel/memory.h"
+#include "base/log.h"
+#include "executor/host/buffers.h"
 
 #include "api/checks.h"
 
@@ -32,6 +34,16 @@ weft_status_t weft_probe_pointer(weft_comm_t comm, const char *role, const void 
     return WEFT_OK;
 }
 
+/* The handle is a number, since a failure closes the network and frees its records. */
+static weft_status_t register_on_host(weft_comm_t comm, const void *buffer, size_t bytes,
+                                      weft_registration_t *registration) {
+    uintptr_t number = 0;
+    if (weft_register_buffer(&comm->progress, weft_host_buffer(buffer, bytes), &number) != WEFT_OK)
+        weft_warn_once("a registered buffer will be copied like any other: %s", weft_error_text());
+    *registration = (weft_registration_t)number;
+    return WEFT_OK;
+}
+
 weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                  weft_registration_t *registration) {
     if (registration) *registration = NULL;
@@ -43,12 +55,15 @@ weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t by
     if (status == WEFT_OK) status = weft_check_span("buffer", span);
     if (status == WEFT_OK) status = weft_check_pointer(comm, "buffer", span);
     if (status != WEFT_OK) return weft_fail(status, "%s: %s", __func__, weft_error_text());
-    return comm->gpu ? weft_gpu_register(comm->gpu, buffer, bytes, registration) : WEFT_OK;
+    return comm->gpu ? weft_gpu_register(comm->gpu, buffer, bytes, registration)
+                     : register_on_host(comm, buffer, bytes, registration);
 }
 
 weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration) {
     if (!comm) return weft_refuse_null("the communicator");
     weft_status_t status = weft_comm_check_process(comm);
-    return status == WEFT_OK && comm->gpu && registration ? weft_gpu_deregister(comm->gpu, registration)
-                                                          : status;
+    if (status != WEFT_OK || !registration) return status;
+    if (comm->gpu) return weft_gpu_deregister(comm->gpu, registration);
+    weft_deregister_buffer(&comm->progress, (uintptr_t)registration);
+    return WEFT_OK;
 }

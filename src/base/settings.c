@@ -59,6 +59,13 @@ static const struct setting table[] = {
      .help = "What to log on standard error: warn, info or trace"},
     {"WEFT_TRANSPORT", FIELD(TEXT, transport), .help = "The network plugin to use in place of ofi"},
     {"WEFT_PLUGIN_PATH", FIELD(TEXT, plugin_path), .help = "More directories in which to look for plugins"},
+    {"WEFT_PROVIDER", FIELD(TEXT, provider),
+     .help = "The provider of libfabric to use: efa-direct, efa, verbs, cxi, tcp or another"},
+    {"WEFT_RAILS", FIELD(TEXT, rails),
+     .help = "RDMA NICs to choose from: prefixes (mlx5), exact names (=rdmap79s0) or all but some (^mlx5_2)"},
+    {"WEFT_GPU_DIRECT", FIELD(CHOICE, gpu_direct), CHOICES("auto", WEFT_WORDS_ON, WEFT_WORDS_OFF),
+     .fallback = "auto",
+     .help = "Let NICs read and write a GPU's memory: auto, off, or on to fail without that"},
     {"WEFT_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", FIELD(TEXT, socket_ifname),
      .help = "Network interfaces to use: prefixes (eth,ib), exact names (=eth0) or all but some (^docker)"},
     {"WEFT_HOSTID", "NCCL_HOSTID", FIELD(TEXT, hostid),
@@ -80,6 +87,8 @@ static const struct setting table[] = {
      .help = "Longest wait for a live peer that makes no progress; 0 is none"},
     {"WEFT_PEER_TIMEOUT", FIELD(DURATION, peer_timeout), .fallback = "30s",
      .help = "Silence after which a peer counts as dead; 0 is none"},
+    {"WEFT_RAIL_TIMEOUT", FIELD(DURATION, rail_timeout), .fallback = "5s",
+     .help = "Silence after which a rail's traffic moves to the others; 0 is none"},
 };
 
 /* ---- Reading ---- */

@@ -23,12 +23,14 @@ struct weft_settings {
     bool deterministic;
     int accumulate; /* enum weft_accumulate */
     int gpu_blocks, gpu_threads;
-    int in_switch, single_copy; /* enum weft_switch */
-    int simd;                   /* enum weft_simd */
-    int device;                 /* enum weft_device */
-    int debug;                  /* enum weft_log_level */
+    int in_switch, single_copy, gpu_direct; /* enum weft_switch */
+    int simd;                               /* enum weft_simd */
+    int device;                             /* enum weft_device */
+    int debug;                              /* enum weft_log_level */
     char transport[WEFT_SETTING_BYTES];
     char plugin_path[WEFT_SETTING_BYTES];
+    char provider[WEFT_SETTING_BYTES];
+    char rails[WEFT_SETTING_BYTES];
     char socket_ifname[WEFT_SETTING_BYTES];
     char hostid[WEFT_SETTING_BYTES];
     char topo_file[WEFT_SETTING_BYTES];
@@ -36,8 +38,8 @@ struct weft_settings {
     char network_path[WEFT_SETTING_BYTES];
     char tuning_file[WEFT_SETTING_BYTES];
     char root[WEFT_SETTING_BYTES];
-    int rank, world_size;          /* -1 where unset */
-    int64_t timeout, peer_timeout; /* nanoseconds; 0 is none */
+    int rank, world_size;                        /* -1 where unset */
+    int64_t timeout, peer_timeout, rail_timeout; /* nanoseconds; 0 is none */
 };
 
 /* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DESCRIPTORS = 16 };
+enum { MOST_DESCRIPTORS = 2 * WEFT_MOST_RAILS };
 
 weft_status_t weft_mesh_open(struct weft_mesh *mesh, const struct weft_mesh_options *options) {
     mesh->options = *options;
@@ -59,19 +59,18 @@ bool weft_mesh_progress(struct weft_mesh *mesh) {
 
 bool weft_mesh_read_mail(struct weft_mesh *mesh) {
     bool any = false;
-    for (struct weft_mail mail; weft_control_collect(mesh->options.control, &mail); any = true) {
+    for (struct weft_mail mail; weft_control_collect(mesh->options.control, &mail);) {
         struct weft_letter letter;
         memcpy(&letter, mail.body, sizeof letter);
         if (weft_fault_status(mesh->options.fault) != WEFT_OK && !mesh->net) continue;
+        if (letter.kind != WEFT_LETTER_KNOCK) {
+            any |= mesh->net && weft_net_read_letter(mesh->net, mail.peer, &letter);
+            continue;
+        }
         struct weft_channel *channel = NULL;
-        bool opens = letter.kind == WEFT_LETTER_KNOCK || letter.kind == WEFT_LETTER_RING;
-        weft_status_t status = opens ? weft_mesh_channel(mesh, mail.peer, letter.channel, &channel) : WEFT_OK;
-        if (status != WEFT_OK)
-            weft_mesh_fail(mesh, status);
-        else if (letter.kind == WEFT_LETTER_RING)
-            weft_net_learn_ring(channel, &letter);
-        else if (!opens)
-            weft_net_hear_parting(mesh->net, mail.peer, &letter);
+        weft_status_t status = weft_mesh_channel(mesh, mail.peer, WEFT_WORD_CHANNEL, &channel);
+        if (status != WEFT_OK) weft_mesh_fail(mesh, status);
+        any = true;
     }
     return any;
 }
@@ -87,7 +86,7 @@ void weft_mesh_cancel_sleep(struct weft_mesh *mesh) {
 
 void weft_mesh_sleep(struct weft_mesh *mesh, struct weft_wait *wait, int64_t until) {
     struct pollfd descriptors[1 + MOST_DESCRIPTORS];
-    int count = mesh->net ? weft_net_prepare_sleep(mesh->net, descriptors + 1, MOST_DESCRIPTORS) : 0;
+    int count = mesh->net ? weft_net_prepare_sleep(mesh->net, descriptors + 1, MOST_DESCRIPTORS, &until) : 0;
     if (count == WEFT_SLEEP_BLIND) {
         /* Naps grow with the wait, so they add a fixed share to it and cost little CPU in a long one. */
         int64_t nap = (wait->now - wait->since) / 16;
@@ -104,6 +103,10 @@ void weft_mesh_start_leaving(struct weft_mesh *mesh) {
 
 int weft_mesh_unconfirmed_peer(const struct weft_mesh *mesh) {
     return mesh->net ? weft_net_unconfirmed_peer(mesh->net) : -1;
+}
+
+bool weft_mesh_needs_polling(const struct weft_mesh *mesh) {
+    return mesh->net && (weft_net_needs_polling(mesh->net) || weft_net_unconfirmed_peer(mesh->net) >= 0);
 }
 
 void weft_mesh_withdraw(struct weft_mesh *mesh) {

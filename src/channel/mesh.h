@@ -6,6 +6,8 @@
 #include "control/control.h"
 #include "topology/topology.h"
 
+#include <weft/transport.h>
+
 /* Between two ranks: 32 for collectives, then the two of sends and receives. */
 enum { WEFT_COLLECTIVE_CHANNELS = 32, WEFT_WORD_CHANNEL = 32, WEFT_STREAM_CHANNEL = 33, WEFT_CHANNELS = 34 };
 
@@ -17,6 +19,18 @@ struct weft_mesh_options {
     struct weft_fault *fault;
     const struct weft_bell *bell; /* this rank's */
 };
+
+/* Memory for NICs to reach. */
+struct weft_buffer {
+    void *start;
+    size_t bytes;
+    int gpu, dmabuf;  /* as in weft_memory_t */
+    bool needs_flush; /* before its GPU sees what a NIC has written */
+};
+
+static inline struct weft_buffer weft_host_buffer(const void *start, size_t bytes) {
+    return (struct weft_buffer){(void *)start, bytes, -1, -1, false};
+}
 
 /* A failure that may only be the echo of another. It waits a moment for the control plane to bring the cause.
  */
@@ -49,7 +63,7 @@ bool weft_mesh_progress(struct weft_mesh *mesh);
 /* Only the waking, for a rank that has nothing left to wait for. */
 void weft_mesh_wake_peers(struct weft_mesh *mesh);
 
-/* Handles the control plane's letters. Returns whether there were any. */
+/* Handles the control plane's letters. Returns whether any may let a call go on. */
 bool weft_mesh_read_mail(struct weft_mesh *mesh);
 
 /* Asks peers to ring the bell. Look at the channels once more after this, and then sleep. */
@@ -62,6 +76,9 @@ void weft_mesh_start_leaving(struct weft_mesh *mesh);
 
 /* A peer with which such a confirmation, in either direction, is outstanding, or -1. */
 int weft_mesh_unconfirmed_peer(const struct weft_mesh *mesh);
+
+/* Whether the network must be polled even if no call waits. */
+bool weft_mesh_needs_polling(const struct weft_mesh *mesh);
 
 /* After a fault: takes back everything that peers could still read or write. No channel may be used again. */
 void weft_mesh_withdraw(struct weft_mesh *mesh);

@@ -5,27 +5,30 @@
 #include "channel/letter.h"
 #include "channel/message.h"
 
-#include <weft/transport.h>
-
 /* Collective. It sets mesh->net, which closing clears; the channels stay to be freed. */
 weft_status_t weft_net_open(struct weft_mesh *mesh);
 void weft_net_close(struct weft_mesh *mesh);
 
 bool weft_net_progress(struct weft_net *net);
+bool weft_net_needs_polling(const struct weft_net *net);
 
-/* Returns what the plugin's prepare_sleep does. */
-int weft_net_prepare_sleep(struct weft_net *net, struct pollfd *descriptors, int capacity);
+/* Returns what a plugin's prepare_sleep does, for all rails together, and may bring *until forward. */
+int weft_net_prepare_sleep(struct weft_net *net, struct pollfd *descriptors, int capacity, int64_t *until);
 
 /* Tells receivers of the large messages that wait for their grant, in case they expect something else. */
 void weft_net_show_waiting(struct weft_net *net);
 
+/* Takes any letter but a knock. Returns whether it may let a call go on. */
+bool weft_net_read_letter(struct weft_net *net, int peer, const struct weft_letter *letter);
+
 void weft_net_start_leaving(struct weft_net *net);
-void weft_net_hear_parting(struct weft_net *net, int peer, const struct weft_letter *letter);
 int weft_net_unconfirmed_peer(const struct weft_net *net);
 
+weft_status_t weft_net_register(struct weft_net *net, const struct weft_buffer *buffer, uintptr_t *number);
+void weft_net_deregister(struct weft_net *net, uintptr_t number);
+
 weft_status_t weft_net_open_channel(const struct weft_channel *common, struct weft_channel **channel);
-void weft_net_learn_ring(struct weft_channel *channel, const struct weft_letter *letter);
-void weft_net_free_channel(struct weft_channel *channel); /* after the endpoint is closed */
+void weft_net_free_channel(struct weft_channel *channel); /* after the network is closed */
 
 bool weft_net_await(struct weft_channel *channel, const struct weft_header *wanted, void *landing,
                     struct weft_header *found);

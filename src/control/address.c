@@ -8,6 +8,7 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct weft_address_text weft_address_text(const union weft_address *address) {
@@ -41,6 +42,12 @@ static int find_in_list(const char *list, const char *name, bool exactly) {
     return -1;
 }
 
+bool weft_filter_allows(const char *filter, const char *name) {
+    bool all_but = *filter == '^' || !*filter;
+    filter += *filter == '^';
+    return all_but != (find_in_list(filter + (*filter == '='), name, *filter == '=') >= 0);
+}
+
 /* Lower is better, and -1 is unusable. */
 static int rate_interface(const struct ifaddrs *interface, const char *filter) {
     if (!interface->ifa_addr || !(interface->ifa_flags & IFF_UP)) return -1;
@@ -49,11 +56,10 @@ static int rate_interface(const struct ifaddrs *interface, const char *filter) {
     union weft_address address = copy_address(interface->ifa_addr);
     if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr)) return -1;
 
+    if (!weft_filter_allows(filter, interface->ifa_name)) return -1;
     bool all_but = *filter == '^' || !*filter;
-    filter += *filter == '^';
-    int place = find_in_list(filter + (*filter == '='), interface->ifa_name, *filter == '=');
-    if (all_but == (place >= 0)) return -1;
-    if (all_but) place = find_in_list("docker,br-,virbr,veth,cni,flannel", interface->ifa_name, false) >= 0;
+    int place = all_but ? find_in_list("docker,br-,virbr,veth,cni,flannel", interface->ifa_name, false) >= 0
+                        : find_in_list(filter + (*filter == '='), interface->ifa_name, *filter == '=');
     if (all_but && (interface->ifa_flags & IFF_LOOPBACK)) place = 2;
     if (all_but && !(interface->ifa_flags & IFF_RUNNING)) place = 3;
     return 2 * place + (family == AF_INET6);
@@ -78,6 +84,52 @@ weft_status_t weft_address_of_interface(const char *filter, union weft_address *
     if (!*usable) return weft_fail(WEFT_SYSTEM_ERROR, "no network interface is up, not even loopback");
     return weft_fail(WEFT_INVALID_ARGUMENT,
                      "WEFT_SOCKET_IFNAME=\"%.200s\" matches no interface; this host has %s", filter, usable);
+}
+
+static struct weft_named_address name_address(const struct ifaddrs *interface) {
+    struct weft_named_address named;
+    union weft_address address = copy_address(interface->ifa_addr);
+    snprintf(named.name, sizeof named.name, "%s", interface->ifa_name);
+    snprintf(named.ip, sizeof named.ip, "%s", weft_address_text(&address).ip);
+    return named;
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strverscmp(left, right);
+}
+
+/* An address of each running interface that is of the same sort as `like`, in the order of their names. */
+static int list_matches(const struct ifaddrs *interfaces, const char *filter, const struct ifaddrs *like,
+                        struct weft_named_address *found, int capacity) {
+    int count = 0;
+    for (const struct ifaddrs *each = interfaces; each && count < capacity; each = each->ifa_next)
+        if (rate_interface(each, filter) >= 0 && each->ifa_addr->sa_family == like->ifa_addr->sa_family &&
+            (each->ifa_flags & IFF_RUNNING) && !((each->ifa_flags ^ like->ifa_flags) & IFF_LOOPBACK) &&
+            (count == 0 || strcmp(found[count - 1].name, each->ifa_name) != 0))
+            found[count++] = name_address(each);
+    qsort(found, (size_t)count, sizeof *found, compare_names);
+    return count;
+}
+
+int weft_list_data_interfaces(const char *filter, const char *own_ip, struct weft_named_address *found,
+                              int capacity) {
+    struct ifaddrs *interfaces = NULL;
+    const struct ifaddrs *own = getifaddrs(&interfaces) == 0 ? interfaces : NULL;
+    while (own && (rate_interface(own, "") < 0 || strcmp(name_address(own).ip, own_ip) != 0))
+        own = own->ifa_next;
+    int count = 0;
+    const char *exactly = *filter == '=' ? "=" : "", *next = *filter == '^' ? "" : filter + strlen(exactly);
+    for (; own && *(next += strspn(next, ", ")); next += strcspn(next, ", ")) {
+        char entry[64];
+        snprintf(entry, sizeof entry, "%s%.*s", exactly, (int)strcspn(next, ", "), next);
+        count += list_matches(interfaces, entry, own, found + count, capacity - count);
+    }
+    if (count <= 1) {
+        snprintf(found->name, sizeof found->name, "%s", own ? own->ifa_name : own_ip);
+        snprintf(found->ip, sizeof found->ip, "%s", own_ip);
+    }
+    if (interfaces) freeifaddrs(interfaces);
+    return count > 1 ? count : 1;
 }
 
 weft_status_t weft_address_resolve(const char *text, union weft_address *address, bool *aliased) {

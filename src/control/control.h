@@ -75,15 +75,15 @@ weft_status_t weft_control_all_gather(struct weft_control *control, const void *
 /* Raises the fault here and, if it is the first, on every rank. */
 void weft_control_fail(struct weft_control *control, weft_status_t status, const char *message);
 
-enum { WEFT_MAIL_BYTES = 64 };
+enum { WEFT_MAIL_BYTES = 144 };
 
 struct weft_mail {
     int peer;
     uint8_t body[WEFT_MAIL_BYTES];
 };
 
-/* Queues a letter of at most WEFT_MAIL_BYTES, dialling the peer if need be. It arrives once, padded with
- * zeros, unless the peer has left or there is a fault. */
+/* Queues a letter of at most WEFT_MAIL_BYTES, dialling the peer if need be. It arrives once and in order,
+ * padded with zeros, unless the peer has left or there is a fault. */
 weft_status_t weft_control_post(struct weft_control *control, int peer, const void *body, size_t bytes);
 
 /* Takes the oldest letter, if there is one. */

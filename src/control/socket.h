@@ -25,6 +25,18 @@ bool weft_address_is_loopback(const union weft_address *address);
  * or empty. */
 weft_status_t weft_address_of_interface(const char *filter, union weft_address *address);
 
+/* Whether a name passes a filter in that syntax. */
+bool weft_filter_allows(const char *filter, const char *name);
+
+struct weft_named_address {
+    char name[INET6_ADDRSTRLEN], ip[INET6_ADDRSTRLEN];
+};
+
+/* The interfaces that a filter asks for, entry by entry, so that one may come twice. If it only excludes, the
+ * one that has `own_ip`. Returns how many it stored, which is at least 1. */
+int weft_list_data_interfaces(const char *filter, const char *own_ip, struct weft_named_address *found,
+                              int capacity);
+
 /* "host:port" or "[v6]:port". *aliased says that a real host name led to a loopback address, as /etc/hosts
  * often has it on the host itself. */
 weft_status_t weft_address_resolve(const char *text, union weft_address *address, bool *aliased);

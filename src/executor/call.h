@@ -43,13 +43,20 @@ static inline uint64_t weft_shape_signature(const struct weft_shape *shape) {
     return weft_hash(weft_hash(0, kind << 32 | (uint32_t)shape->root), shape->count);
 }
 
+struct weft_mesh;
+
+/* Brief work for whoever owns a host engine. It is done at once, after a fault too. */
+typedef void weft_chore_fn(struct weft_mesh *mesh, void *argument);
+
 /* One call on its way through an executor. */
 struct weft_operation {
     struct weft_operation *next; /* in whichever list holds it now */
     struct weft_request *request;
-    void *stream; /* on a GPU */
+    void *stream;         /* on a GPU */
+    weft_chore_fn *chore; /* NULL for a call */
     bool is_collective;
     union {
+        void *argument; /* of the chore */
         struct weft_collective_call collective;
         struct {
             struct weft_transfer_call transfer;

@@ -2,6 +2,8 @@
 #include "topology/layout.h"
 #include "topology/probes.h"
 
+#include <strings.h>
+
 static bool is_below(const struct weft_machine *machine, int part, int ancestor) {
     while (part >= 0 && part != ancestor) part = machine->parts[part].parent;
     return part >= 0;
@@ -44,6 +46,19 @@ void weft_place_attach_unseen(struct weft_place *place, int gpu) {
                                                  .uplinks_to_rail = 1,
                                                  .rail_rate = place->attachment.rail_rate,
                                                  .rail_latency = WEFT_GUESSED_LATENCY};
+}
+
+bool weft_nic_is_near(const struct weft_machine *machine, const char *pci,
+                      const struct weft_rank_place *rank) {
+    const struct weft_attachment *attachment = rank->attachment;
+    const struct weft_gpu *gpu =
+        attachment->gpu >= 0 && attachment->gpu < machine->ngpus ? &machine->gpus[attachment->gpu] : NULL;
+    if (gpu && gpu->part != attachment->uplinks[0].part) gpu = NULL; /* the number is that of one unseen */
+    for (int i = 0; i < (gpu ? gpu->nrails : machine->nnics); i++) {
+        const struct weft_part *nic = &machine->parts[machine->nics[gpu ? gpu->rails[i] : i].part];
+        if (strcasecmp(nic->pci, pci) == 0) return gpu || nic->numa == rank->numa;
+    }
+    return false;
 }
 
 float weft_fastest_nic(const struct weft_machine *machine) {

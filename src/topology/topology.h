@@ -77,6 +77,10 @@ struct weft_rank_place {
     const struct weft_attachment *attachment;
 };
 
+/* Whether the NIC at this PCI address is one of a rank's GPU's rails, or on the host, in its NUMA domain. */
+bool weft_nic_is_near(const struct weft_machine *machine, const char *pci,
+                      const struct weft_rank_place *rank);
+
 /* The ranks in a row, in which all that share a node, an NVLink domain or a switch stand together, and
  * neighbours within a node have the best links. A domain is a run of ranks from one island. */
 struct weft_layout {

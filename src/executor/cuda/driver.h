@@ -12,6 +12,7 @@
     X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemGetAddressRange)          \
     X(cuMemRetainAllocationHandle) X(cuMemGetAllocationPropertiesFromHandle)                         \
     X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle)                                \
+    X(cuMemGetHandleForAddressRange)                                                                 \
     X(cuMulticastCreate) X(cuMulticastAddDevice) X(cuMulticastBindAddr) X(cuMulticastUnbind)
 /* clang-format on */
 

@@ -87,7 +87,7 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
     if (status == WEFT_OK) status = wait_for_all(gpu);
     if (status == WEFT_OK)
         weft_log(WEFT_LOG_INFO, "rank %d has %zu MiB on GPU %d, and reaches %s%s", gpu->rank,
-                 (size_t)gpu->arena.card.bytes >> 20, device,
+                 ((size_t)gpu->arena.card.bytes + gpu->bulk.bytes) >> 20, device,
                  gpu->most_relays ? "some peers through the host" : "all peers directly",
                  gpu->link.works ? "; the switch passed its self-test" : "");
     return status;
@@ -116,7 +116,7 @@ void weft_gpu_close(struct weft_gpu_executor *gpu) {
 }
 
 struct weft_gpu_usage weft_gpu_usage(const struct weft_gpu_executor *gpu) {
-    return (struct weft_gpu_usage){gpu->arena.card.bytes, gpu->pinned->bytes};
+    return (struct weft_gpu_usage){gpu->arena.card.bytes + gpu->bulk.bytes, gpu->pinned->bytes};
 }
 
 weft_status_t weft_gpu_check_pair(const struct weft_gpu_executor *gpu,

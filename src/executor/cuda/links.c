@@ -163,10 +163,12 @@ weft_status_t weft_links_open(struct weft_gpu_executor *gpu) {
     if (status == WEFT_OK) status = wipe_arena(gpu);
     if (status == WEFT_OK) status = meet_peers(gpu);
     if (status == WEFT_OK) status = pin_memory(gpu);
+    if (status == WEFT_OK) status = weft_direct_open(gpu);
     return status == WEFT_OK ? write_ports(gpu) : status;
 }
 
 void weft_links_close(struct weft_gpu_executor *gpu) {
+    weft_direct_close(gpu);
     for (int seat = 0; seat < WEFT_GPU_SEATS; seat++) weft_import_close(&gpu->imports[seat]);
     weft_arena_stop_offering(&gpu->arena);
     weft_import_close(&gpu->arena.own);

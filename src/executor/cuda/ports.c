@@ -7,6 +7,7 @@
  *
  * The arena's last part is bound to the switch. There, all channels of one sum, or of one copy, have the same
  * slots, each rank in its own memory. */
+#include "channel/message.h"
 #include "executor/cuda/state.h"
 
 #define MIB ((size_t)1 << 20)
@@ -142,7 +143,9 @@ static struct weft_gpu_port describe_relayed(const struct weft_gpu_executor *gpu
     struct weft_gpu_port port = {.heard = (uint64_t *)&counters->proxy,
                                  .told = (uint64_t *)&counters->kernel,
                                  .wanted = (uint64_t *)&counters->wanted,
-                                 .borrower = -1};
+                                 .bulk = relay->bulk,
+                                 .most_small = WEFT_SMALL_BYTES,
+                                 .borrower = weft_has_direct_rdma(gpu) ? weft_seat_of(gpu, gpu->rank) : -1};
     for (size_t i = 0; i < WEFT_CHANNEL_ROOM; i++) {
         char *message = relay->slots + i * (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
         port.labels[i] = (struct weft_gpu_label *)message;

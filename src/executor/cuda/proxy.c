@@ -4,42 +4,100 @@
  * A relay's messages, each with its label, go as the host engine's sends and receives, tagged with their
  * channel. No kernel can wake a thread, so it polls: soon after any traffic, and then ever less often. */
 #include "base/process.h"
+#include "channel/message.h"
 #include "executor/cuda/state.h"
 
 static const int64_t between_looks = 10 * WEFT_MILLISECOND, longest_nap_with_relays = WEFT_MILLISECOND;
 
-static void start_message(struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
-    size_t bytes = WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes;
-    char *slot = relay->slots + number % WEFT_CHANNEL_ROOM * bytes;
-    if (relay->sends) bytes = WEFT_GPU_LABEL_BYTES + ((const struct weft_gpu_label *)slot)->bytes;
-    relay->envelope = (weft_envelope_t){.size = sizeof relay->envelope};
-    relay->operation = (struct weft_operation){.request = &relay->request,
-                                               .transfer = {relay->sends, relay->peer, relay->channel, slot,
-                                                            bytes, relay->sends ? NULL : &relay->envelope}};
-    weft_request_init(&relay->request, 1);
-    relay->busy = true;
-    weft_progress_submit(gpu->host, &(struct weft_queue){&relay->operation, &relay->operation});
+/* ---- Messages ---- */
+
+static struct weft_gpu_label *label_of(const struct weft_gpu_executor *gpu, const struct weft_relay *relay,
+                                       uint64_t number) {
+    return (struct weft_gpu_label *)(relay->slots + number % WEFT_CHANNEL_ROOM *
+                                                        (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes));
 }
 
-/* Returns whether a message ended. A failure has raised the fault, which ends the kernel's wait. */
-static bool serve(struct weft_gpu_executor *gpu, struct weft_relay *relay) {
+/* Where the kernel expects the data of a message that is not lent. */
+static char *slot_of(const struct weft_gpu_executor *gpu, const struct weft_relay *relay, uint64_t number) {
+    struct weft_gpu_label *label = label_of(gpu, relay, number);
+    return relay->bulk && label->bytes > WEFT_SMALL_BYTES
+               ? relay->bulk + number % WEFT_CHANNEL_ROOM * gpu->site.slot_bytes
+               : (char *)label + WEFT_GPU_LABEL_BYTES;
+}
+
+static void add_part(struct weft_relay *relay, struct weft_queue *parts, const void *start, size_t bytes) {
+    struct weft_operation *part = &relay->operations[parts->first != NULL];
+    relay->envelope = (weft_envelope_t){.size = sizeof relay->envelope};
+    *part = (struct weft_operation){.request = &relay->request,
+                                    .transfer = {relay->sends, relay->peer, relay->channel, (void *)start,
+                                                 bytes, relay->sends ? NULL : &relay->envelope}};
+    weft_queue_push(parts, part);
+}
+
+static void submit(const struct weft_gpu_executor *gpu, struct weft_relay *relay, struct weft_queue parts) {
+    weft_request_init(&relay->request, parts.first == parts.last ? 1 : 2);
+    weft_progress_submit(gpu->host, &parts);
+}
+
+static void start_sending(const struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
+    const struct weft_gpu_label *label = label_of(gpu, relay, number);
+    const char *data = label->loan ? label->loan : slot_of(gpu, relay, number);
+    bool is_apart = data != (const char *)label + WEFT_GPU_LABEL_BYTES;
+    struct weft_queue parts = {0};
+    add_part(relay, &parts, label, WEFT_GPU_LABEL_BYTES + (is_apart ? 0 : label->bytes));
+    if (is_apart) add_part(relay, &parts, data, label->bytes);
+    relay->state = label->loan ? WEFT_RELAY_LENDING : WEFT_RELAY_BUSY;
+    submit(gpu, relay, parts);
+}
+
+static void start_receiving(const struct weft_gpu_executor *gpu, struct weft_relay *relay, void *start,
+                            size_t bytes) {
+    struct weft_queue parts = {0};
+    add_part(relay, &parts, start, bytes);
+    submit(gpu, relay, parts);
+}
+
+/* Returns whether the message is whole. A peer without GPUDirect sends even a large one behind its label, and
+ * the kernel finds it there as if it were lent. */
+static bool go_on_receiving(const struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
+    struct weft_gpu_label *label = label_of(gpu, relay, number);
+    char *behind = (char *)label + WEFT_GPU_LABEL_BYTES, *slot = slot_of(gpu, relay, number);
+    bool is_apart = relay->envelope.bytes < WEFT_GPU_LABEL_BYTES + label->bytes;
+    label->loan = is_apart || slot == behind ? NULL : behind;
+    label->recalled = 0;
+    if (!is_apart || label->bytes > gpu->site.slot_bytes) return true;
+    relay->state = WEFT_RELAY_AWAITS_DATA;
+    start_receiving(gpu, relay, slot, label->bytes);
+    return false;
+}
+
+/* Returns whether anything happened. A failure has raised the fault, which ends the kernel's wait. */
+static bool serve(const struct weft_gpu_executor *gpu, struct weft_relay *relay) {
     struct weft_relay_counters *counters = relay->counters;
     uint64_t served = atomic_load_explicit(&counters->proxy, memory_order_relaxed);
-    bool ended = relay->busy && weft_request_is_done(&relay->request);
-    if (ended) relay->busy = false;
-    /* Release: the kernel comes after the host's reads of the slot, or its writes. */
-    if (ended && weft_request_collect(&relay->request) == WEFT_OK)
+    bool ended = relay->state != WEFT_RELAY_IDLE;
+    if (ended && !weft_request_is_done(&relay->request)) return false;
+    bool has_label = !relay->sends && relay->state == WEFT_RELAY_BUSY;
+    relay->state = WEFT_RELAY_IDLE;
+    /* Release: the kernel comes after the host's and the NIC's reads of the slot, or their writes. */
+    if (ended && weft_request_collect(&relay->request) == WEFT_OK &&
+        (!has_label || go_on_receiving(gpu, relay, served)))
         atomic_store_explicit(&counters->proxy, ++served, memory_order_release);
-    if (relay->busy || weft_fault_status(gpu->options->fault) != WEFT_OK) return ended;
+    if (relay->state != WEFT_RELAY_IDLE || weft_fault_status(gpu->options->fault) != WEFT_OK) return ended;
 
     /* Acquire: the host comes after the kernel's. A receive is issued only once a kernel waits for it. */
     uint64_t kernel = atomic_load_explicit(&counters->kernel, memory_order_acquire);
-    if (relay->sends
-            ? served < kernel
-            : served == kernel && served < atomic_load_explicit(&counters->wanted, memory_order_relaxed))
-        start_message(gpu, relay, served);
-    return ended;
+    if (relay->sends && served < kernel) start_sending(gpu, relay, served);
+    if (!relay->sends && served == kernel &&
+        served < atomic_load_explicit(&counters->wanted, memory_order_relaxed)) {
+        relay->state = WEFT_RELAY_BUSY;
+        start_receiving(gpu, relay, label_of(gpu, relay, served),
+                        WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
+    }
+    return ended || relay->state != WEFT_RELAY_IDLE;
 }
+
+/* ---- The thread ---- */
 
 static void nap(struct weft_gpu_executor *gpu, int64_t until) {
     struct timespec deadline = weft_timespec(until);
@@ -52,16 +110,16 @@ static void *run_proxy(void *argument) {
     struct weft_gpu_executor *gpu = argument;
     struct weft_watch watch = {0};
     for (int64_t last_traffic = 0, next_look = 0;;) {
-        bool stopping = gpu->stopping, busy = false;
+        bool stopping = gpu->stopping, busy = false, lending = false;
         int64_t now = weft_now();
         /* Acquire: pairs with whoever added a relay. */
         for (int i = atomic_load_explicit(&gpu->nrelays, memory_order_acquire) - 1; i >= 0; i--) {
-            bool was_busy = gpu->relays[i].busy;
-            if (serve(gpu, &gpu->relays[i]) || gpu->relays[i].busy != was_busy) last_traffic = now;
-            busy |= gpu->relays[i].busy;
+            if (serve(gpu, &gpu->relays[i])) last_traffic = now;
+            busy |= gpu->relays[i].state != WEFT_RELAY_IDLE;
+            lending |= gpu->relays[i].state == WEFT_RELAY_LENDING;
         }
         if (stopping && !busy) return NULL;
-        if (now >= next_look) weft_watch_kernels(gpu, &watch, now), next_look = now + between_looks;
+        if (now >= next_look) weft_watch_kernels(gpu, &watch, lending, now), next_look = now + between_looks;
         int64_t quiet = (now - last_traffic) / 16,
                 longest = gpu->most_relays > 0 ? longest_nap_with_relays : between_looks;
         if (stopping || quiet < 20 * WEFT_MICROSECOND)

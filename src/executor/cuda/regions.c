@@ -53,7 +53,8 @@ static weft_status_t add_entry(struct weft_gpu_executor *gpu, const void *buffer
     return WEFT_OK;
 }
 
-static void let_buffer_go(struct weft_registration *registration) {
+static void let_buffer_go(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
+    weft_unexpose(gpu, &registration->exposure);
     weft_gpu_count_user(registration->buffer, -1);
     registration->buffer = NULL;
 }
@@ -63,7 +64,7 @@ static void remove_entry(struct weft_gpu_executor *gpu, struct weft_registration
     gpu->registrations[registration->number] = NULL;
     pthread_mutex_unlock(&gpu->lock);
     for (int seat = 0; seat < WEFT_GPU_SEATS; seat++) weft_virtual_unmap(&registration->peers[seat]);
-    let_buffer_go(registration);
+    let_buffer_go(gpu, registration);
     free(registration);
 }
 
@@ -137,6 +138,19 @@ static struct weft_gpu_region describe_region(const struct weft_gpu_executor *gp
     return region;
 }
 
+/* This rank's own seat stands for its NICs. */
+static void lend_to_nics(struct weft_gpu_executor *gpu, struct weft_registration *registration,
+                         const char *base, size_t whole, size_t bytes, struct weft_gpu_region *region) {
+    int seat = weft_seat_of(gpu, gpu->rank);
+    if (!weft_has_direct_rdma(gpu) || seat < 0 || whole == 0) return;
+    if (weft_expose(gpu, (void *)base, whole, &registration->exposure) != WEFT_OK) {
+        weft_warn_once("a registered buffer will be copied on its way to the network: %s", weft_error_text());
+        return;
+    }
+    region->start = region->views[seat] = registration->buffer;
+    region->end = region->start + bytes;
+}
+
 static weft_status_t share(struct weft_gpu_executor *gpu, struct weft_registration *registration,
                            size_t bytes) {
     struct notice own = {registration->number, .registers = true}, *notices = NULL;
@@ -149,6 +163,7 @@ static weft_status_t share(struct weft_gpu_executor *gpu, struct weft_registrati
         status = weft_gpu_gather(gpu, views, (size_t)weft_count_seats(gpu) * sizeof *views, &all);
     if (status == WEFT_OK) {
         struct weft_gpu_region region = describe_region(gpu, all, base, registration->buffer, bytes);
+        lend_to_nics(gpu, registration, base, own.ticket.bytes, bytes, &region);
         status = publish(gpu, registration, &region);
     }
     weft_ticket_withdraw(&own.ticket);
@@ -162,7 +177,7 @@ static weft_status_t share(struct weft_gpu_executor *gpu, struct weft_registrati
 static weft_status_t unshare_buffer(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
     struct notice own = {.number = registration->number}, *notices = NULL;
     weft_status_t status = publish(gpu, registration, &(struct weft_gpu_region){0});
-    let_buffer_go(registration);
+    let_buffer_go(gpu, registration);
     if (status == WEFT_OK) status = weft_fault_report(gpu->options->fault);
     if (status == WEFT_OK) status = exchange(gpu, &own, &notices);
     if (status == WEFT_OK) remove_entry(gpu, registration);
@@ -194,7 +209,7 @@ weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffe
     if (status == WEFT_OK) status = add_entry(gpu, bytes > 0 ? buffer : NULL, &made);
     if (status == WEFT_OK) status = share(gpu, made, bytes);
     if (status == WEFT_OK) *registration = made;
-    if (status != WEFT_OK && made) let_buffer_go(made);
+    if (status != WEFT_OK && made) let_buffer_go(gpu, made);
     return end(gpu, &visit, status);
 }
 

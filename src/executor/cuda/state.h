@@ -19,11 +19,12 @@ struct weft_relay {
         _Atomic uint64_t kernel, proxy, wanted; /* a port's `told`, `heard` and `wanted` */
     } * counters;
     char *slots;
+    char *bulk; /* or NULL: more slots, without labels, in the GPU's memory, for the NIC to use */
 
-    /* The proxy's own. */
-    bool busy;
+    /* The proxy's own. A message whose data is in a GPU's memory travels as two: its label, and that. */
+    enum { WEFT_RELAY_IDLE, WEFT_RELAY_BUSY, WEFT_RELAY_LENDING, WEFT_RELAY_AWAITS_DATA } state;
     struct weft_request request;
-    struct weft_operation operation;
+    struct weft_operation operations[2];
     weft_envelope_t envelope;
 };
 
@@ -62,12 +63,19 @@ struct weft_switch_link {
     bool works; /* in every domain */
 };
 
+/* Memory of the GPU that the NICs have registered. Zeroed is none. */
+struct weft_exposure {
+    uintptr_t number;
+    int dmabuf;
+};
+
 /* Its number is the same on every rank, and is its place in the kernels' table. */
 struct weft_registration {
     int number;
     const char *start, *end; /* empty unless a peer may read it in place */
     const void *buffer;      /* as it was given */
     struct weft_virtual peers[WEFT_GPU_SEATS];
+    struct weft_exposure exposure;
 };
 
 struct weft_gpu_executor {
@@ -92,6 +100,8 @@ struct weft_gpu_executor {
     char *peers[WEFT_GPU_SEATS]; /* their arenas; NULL for one that goes through the host */
     struct weft_import imports[WEFT_GPU_SEATS];
     struct weft_switch_link link;
+    struct weft_virtual bulk; /* of the first relays, with GPUDirect */
+    struct weft_exposure bulk_exposure;
     struct weft_spare *pinned;
     struct weft_gpu_site site;
     uint32_t *programs_on_host;
@@ -153,6 +163,21 @@ weft_status_t weft_gpu_copy(const struct weft_gpu_executor *gpu, void *to, const
 
 /* Collective: *all is an array of every rank's `own`, to be freed after a failure too. */
 weft_status_t weft_gpu_gather(const struct weft_gpu_executor *gpu, const void *own, size_t bytes, void **all);
+
+/* ---- direct.c: GPUDirect RDMA ---- */
+
+/* Gives the first relays their bulk slots, if the NICs can use those. */
+weft_status_t weft_direct_open(struct weft_gpu_executor *gpu);
+void weft_direct_close(struct weft_gpu_executor *gpu);
+
+static inline bool weft_has_direct_rdma(const struct weft_gpu_executor *gpu) {
+    return gpu->bulk.start != NULL;
+}
+
+/* For a whole allocation of virtual memory. A failure leaves the communicator usable. */
+weft_status_t weft_expose(struct weft_gpu_executor *gpu, void *start, size_t bytes,
+                          struct weft_exposure *exposure);
+void weft_unexpose(struct weft_gpu_executor *gpu, struct weft_exposure *exposure);
 
 /* ---- switch.c ---- */
 
@@ -226,7 +251,8 @@ struct weft_watch {
     } blocks[WEFT_GPU_MOST_BLOCKS];
 };
 
-/* Turns hopeless waits into faults, and faults into aborts. */
-void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now);
+/* Turns hopeless waits into faults, and faults into aborts. While a NIC may be reading a caller's buffer, the
+ * abort has to wait. */
+void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, bool lending, int64_t now);
 
 #endif

@@ -66,7 +66,7 @@ static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_w
                                 : ""));
 }
 
-void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now) {
+void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, bool lending, int64_t now) {
     struct weft_gpu_report *report = gpu->site.report;
     weft_status_t status = weft_fault_status(gpu->options->fault);
     if (status == WEFT_OK) {
@@ -76,6 +76,6 @@ void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch,
         return;
     }
     if (watch->fault_seen == 0) watch->fault_seen = now;
-    if (status != WEFT_PEER_FAILED || now - watch->fault_seen >= grace)
+    if (!lending && (status != WEFT_PEER_FAILED || now - watch->fault_seen >= grace))
         atomic_store_explicit((_Atomic uint64_t *)&report->aborted, 1, memory_order_relaxed);
 }

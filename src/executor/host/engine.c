@@ -37,13 +37,13 @@ static void break_down(struct weft_engine *engine) {
 }
 
 void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations) {
-    if (weft_fault_status(&engine->fault) != WEFT_OK) {
-        break_down(engine);
-        weft_queue_join(&engine->finished, operations);
-    }
+    if (weft_fault_status(&engine->fault) != WEFT_OK) break_down(engine);
     while (operations->first) {
         struct weft_operation *operation = weft_queue_take(operations, NULL);
-        if (operation->is_collective)
+        if (operation->chore) operation->chore(&engine->mesh, operation->argument);
+        if (operation->chore || engine->broken)
+            weft_queue_push(&engine->finished, operation);
+        else if (operation->is_collective)
             weft_queue_push(&engine->collectives, operation);
         else
             weft_post_add(&engine->post, operation);

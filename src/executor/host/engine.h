@@ -50,7 +50,7 @@ void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations);
 static inline bool weft_engine_is_busy(const struct weft_engine *engine) {
     return engine->collectives.first || engine->post.open > 0 ||
            (engine->mesh.suspicion.status != WEFT_OK && !engine->broken) ||
-           (engine->mesh.net && weft_mesh_unconfirmed_peer(&engine->mesh) >= 0);
+           (engine->mesh.net && weft_mesh_needs_polling(&engine->mesh));
 }
 
 /* Does what can be done now. If that is nothing and the engine is busy, it waits a while: until a peer acts,

@@ -206,5 +206,5 @@ void weft_progress_stop(struct weft_progress *progress) {
     weft_engine_add(engine, &progress->inbox);
     weft_mesh_read_mail(&engine->mesh);
     weft_mesh_start_leaving(&engine->mesh);
-    while (weft_engine_is_busy(engine)) weft_engine_turn(engine);
+    while (weft_mesh_unconfirmed_peer(&engine->mesh) >= 0) weft_engine_turn(engine);
 }

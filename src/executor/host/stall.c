@@ -121,6 +121,9 @@ int64_t weft_stall_examine(struct weft_engine *engine) {
     int64_t deadline = weft_deadline(since, engine->mesh.options.settings->timeout);
     struct survey survey = take_survey(engine, probes && now < deadline);
 
+    if (survey.peer < 0 && !engine->collectives.first)
+        return now + first_probe; /* it polls for others' sake */
+
     /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
     if (survey.left ? stall->departed == survey.peer : now >= deadline) give_up(&survey);
     if (survey.left) {

@@ -1,6 +1,6 @@
 /* Finding and loading the network plugin. */
-#ifndef WEFT_CHANNEL_PLUGIN_H
-#define WEFT_CHANNEL_PLUGIN_H
+#ifndef WEFT_CHANNEL_NET_PLUGIN_H
+#define WEFT_CHANNEL_NET_PLUGIN_H
 
 #include "base/settings.h"
 

@@ -1,4 +1,4 @@
-#include "channel/plugin.h"
+#include "channel/net/plugin.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -1,0 +1,46 @@
+/* A write that has left this rank may still be lost if the endpoint closes, as when TCP resets a connection
+ * with unread data. So a rank stays until its peers confirm that they have all of its messages. */
+#include "channel/net/state.h"
+
+static void confirm_if_complete(struct weft_net *net, struct weft_remote *remote) {
+    if (!remote->to_confirm || remote->received < remote->its_sent) return;
+    remote->to_confirm = false;
+    net->parting--;
+    weft_send_letter(net->mesh, remote->rank, (struct weft_letter){.kind = WEFT_LETTER_CONFIRM});
+}
+
+void weft_parting_count_message(struct weft_net *net, struct weft_remote *remote) {
+    remote->received++;
+    remote->strikes = 0;
+    confirm_if_complete(net, remote);
+}
+
+void weft_net_start_leaving(struct weft_net *net) {
+    for (struct weft_remote *remote = net->remotes; remote; remote = remote->next) {
+        /* A peer that only wrote must hear of it too, since the ends of its writes may never show now. */
+        if (remote->sent + remote->received == 0 || remote->leaving) continue;
+        remote->unconfirmed = true;
+        net->parting++;
+        weft_send_letter(net->mesh, remote->rank,
+                         (struct weft_letter){.kind = WEFT_LETTER_LEAVING, .count = remote->sent});
+    }
+}
+
+void weft_parting_hear(struct weft_net *net, struct weft_remote *remote, const struct weft_letter *letter) {
+    /* A peer that leaves wants nothing more, which is as good as a confirmation. */
+    net->parting -= remote->unconfirmed;
+    remote->unconfirmed = false;
+    if (letter->kind != WEFT_LETTER_LEAVING) return;
+    remote->leaving = remote->to_confirm = true;
+    remote->its_sent = letter->count;
+    net->parting++;
+    confirm_if_complete(net, remote);
+}
+
+int weft_net_unconfirmed_peer(const struct weft_net *net) {
+    for (const struct weft_remote *remote = net->remotes; remote && net->parting > 0; remote = remote->next)
+        if ((remote->unconfirmed || remote->to_confirm) &&
+            !weft_control_peer(net->mesh->options.control, remote->rank).left)
+            return remote->rank;
+    return -1;
+}
