@@ -5,8 +5,11 @@ if(NOT libfabric_FOUND)
 endif()
 
 # It opens libfabric itself, so as to undo what that library does to signal handlers when it loads.
-add_library(weft-ofi MODULE endpoint.c library.c provider.c traffic.c)
+add_library(weft-ofi MODULE device.c endpoint.c environment.c failure.c family.c library.c manners.c memory.c
+                            plugin.c provider.c traffic.c)
 target_include_directories(weft-ofi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(weft-ofi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft-ofi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# The environment points into it.
+target_link_options(weft-ofi PRIVATE LINKER:-z,nodelete)
 set_target_properties(weft-ofi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)

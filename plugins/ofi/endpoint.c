@@ -1,195 +1,195 @@
-/* Opening and closing an endpoint, its peers and its memory. */
+/* Opening and closing an endpoint, and making its peers known. */
 #include "endpoint.h"
 
 #include <rdma/fi_cm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-/* Weft's rings bound what can be on its way to one rank by each peer. */
-enum { LEAST_COMPLETIONS = 4096, COMPLETIONS_PER_PEER = 256, MOST_COMPLETIONS = 32768 };
+enum { SOFTWARE_COMPLETIONS = 4096, MOST_COMPLETIONS = 32768, LEAST_COMPLETIONS = 512 };
 
-weft_transport_result_t ofi_fail(weft_endpoint_t *endpoint, const char *call, long code) {
-    snprintf(endpoint->error, WEFT_TRANSPORT_TEXT_BYTES, "%s on provider %s: %s", call,
-             endpoint->info->fabric_attr->prov_name, endpoint->library->strerror((int)-code));
-    return WEFT_TRANSPORT_FAILED;
+static size_t least(size_t one, size_t other) {
+    return one < other ? one : other;
 }
 
-#define SUCCEEDS(function, ...) succeeds(endpoint, #function, function(__VA_ARGS__))
+/* ---- The completion queue ---- */
 
-static bool succeeds(weft_endpoint_t *endpoint, const char *call, int code) {
-    if (code != 0) ofi_fail(endpoint, call, code);
-    return code == 0;
+static int try_completions(weft_endpoint_t *endpoint, size_t size, enum fi_wait_obj wait) {
+    struct fi_cq_attr attributes = {.size = size, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait};
+    struct fid_cq *completions;
+    int code = fi_cq_open(endpoint->domain, &attributes, &completions, NULL);
+    if (code != 0) return code;
+    endpoint->completions = completions;
+    endpoint->completions_size = attributes.size ? least(size, attributes.size) : size;
+    if (wait == FI_WAIT_NONE || fi_control(&completions->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
+        endpoint->wait_fd = -1;
+    return 0;
 }
 
-static weft_transport_result_t result_of(bool succeeded) {
-    return succeeded ? WEFT_TRANSPORT_OK : WEFT_TRANSPORT_FAILED;
-}
-
-/* ---- Memory ---- */
-
-static void deregister_memory(weft_endpoint_t *endpoint, const weft_region_t *region) {
-    (void)endpoint;
-    struct ofi_registration *registration = region->handle;
-    *registration->place = registration->next;
-    if (registration->next) registration->next->place = registration->place;
-    fi_close(&registration->mr->fid);
-    free(registration);
-}
-
-static weft_transport_result_t register_memory(weft_endpoint_t *endpoint, void *start, size_t bytes,
-                                               weft_region_t *region) {
-    int mode = endpoint->info->domain_attr->mr_mode;
-    struct ofi_registration *registration = malloc(sizeof *registration);
-    if (!registration) return ofi_fail(endpoint, "malloc", -FI_ENOMEM);
-    if (!SUCCEEDS(fi_mr_reg, endpoint->domain, start, bytes, FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE,
-                  0, ++endpoint->next_key, 0, &registration->mr, NULL)) {
-        free(registration);
-        return WEFT_TRANSPORT_FAILED;
+/* No attribute tells the longest queue that a NIC has, nor whether there is a descriptor to sleep on. */
+static bool open_completions(weft_endpoint_t *endpoint) {
+    bool descriptor_is_always_ready = strcmp(endpoint->info->fabric_attr->prov_name, "net") == 0;
+    size_t size = endpoint->family->is_software ? SOFTWARE_COMPLETIONS : MOST_COMPLETIONS;
+    for (;; size /= 2) {
+        if (!descriptor_is_always_ready && try_completions(endpoint, size, FI_WAIT_FD) == 0) return true;
+        int code = try_completions(endpoint, size, FI_WAIT_NONE);
+        if (code == 0 || size <= LEAST_COMPLETIONS) return ofi_succeeds(endpoint, "fi_cq_open", code);
     }
-    struct fid_mr *mr = registration->mr;
-    registration->next = endpoint->registrations;
-    registration->place = &endpoint->registrations;
-    if (registration->next) registration->next->place = &registration->next;
-    endpoint->registrations = region->handle = registration;
-    if ((mode & FI_MR_ENDPOINT) &&
-        !(SUCCEEDS(fi_mr_bind, mr, &endpoint->ep->fid, 0) && SUCCEEDS(fi_mr_enable, mr))) {
-        deregister_memory(endpoint, region);
-        return WEFT_TRANSPORT_FAILED;
-    }
-    region->address = mode & FI_MR_VIRT_ADDR ? (uintptr_t)start : 0;
-    region->key = fi_mr_key(mr);
-    return WEFT_TRANSPORT_OK;
 }
 
-/* ---- The endpoint ---- */
+/* ---- Options ---- */
 
-static bool provider_is(const weft_endpoint_t *endpoint, const char *name) {
-    return strcmp(endpoint->info->fabric_attr->prov_name, name) == 0;
+static int forbid(weft_endpoint_t *endpoint, int option) {
+    bool permitted = false;
+    return fi_setopt(&endpoint->ep->fid, FI_OPT_ENDPOINT, option, &permitted, sizeof permitted);
 }
 
-/* A queue with a descriptor to sleep on, where the provider has one that works. */
-static bool open_completions(weft_endpoint_t *endpoint, int nranks) {
-    size_t size = LEAST_COMPLETIONS + (size_t)nranks * COMPLETIONS_PER_PEER;
-    struct fi_cq_attr attributes = {.size = size < MOST_COMPLETIONS ? size : MOST_COMPLETIONS,
-                                    .format = FI_CQ_FORMAT_DATA,
-                                    .wait_obj = FI_WAIT_FD};
-    /* That provider's descriptor is always ready. */
-    if (!provider_is(endpoint, "net") &&
-        fi_cq_open(endpoint->domain, &attributes, &endpoint->completions, NULL) == 0) {
-        if (fi_control(&endpoint->completions->fid, FI_GETWAIT, &endpoint->wait_fd) != 0)
-            endpoint->wait_fd = -1;
-        return true;
-    }
-    attributes.wait_obj = FI_WAIT_NONE;
-    return SUCCEEDS(fi_cq_open, endpoint->domain, &attributes, &endpoint->completions, NULL);
+/* A call to CUDA could wait for the very kernel that waits for the data. A provider refuses to do without
+ * such calls if the NIC cannot reach the GPU or there is no CUDA, and an old one does not know the option. */
+static void set_options(weft_endpoint_t *endpoint) {
+    bool offers_gpu_memory = endpoint->info->caps & FI_HMEM;
+    bool avoids_cuda = offers_gpu_memory && forbid(endpoint, OFI_OPT_CUDA_API_PERMITTED) == 0;
+    if (!offers_gpu_memory && !endpoint->family->is_efa) return;
+    /* A flush has to go through the NIC. Before this option, forbidding CUDA turned shared memory off. */
+    int code = forbid(endpoint, OFI_OPT_SHARED_MEMORY_PERMITTED);
+    endpoint->takes_gpu_memory = avoids_cuda && (code == 0 || code == -FI_ENOPROTOOPT);
 }
+
+/* ---- Opening ---- */
 
 static bool open_objects(weft_endpoint_t *endpoint, int nranks) {
-    struct fi_av_attr addresses = {.type = FI_AV_TABLE, .count = (size_t)nranks};
-    return succeeds(endpoint, "fi_fabric",
-                    endpoint->library->fabric(endpoint->info->fabric_attr, &endpoint->fabric, NULL)) &&
+    struct fi_av_attr addresses = {.type = FI_AV_TABLE, .count = (size_t)nranks + 1};
+    return ofi_succeeds(endpoint, "fi_fabric",
+                        endpoint->library->fabric(endpoint->info->fabric_attr, &endpoint->fabric, NULL)) &&
            SUCCEEDS(fi_domain, endpoint->fabric, endpoint->info, &endpoint->domain, NULL) &&
            SUCCEEDS(fi_eq_open, endpoint->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
                     &endpoint->events, NULL) &&
-           open_completions(endpoint, nranks) &&
+           open_completions(endpoint) &&
            SUCCEEDS(fi_av_open, endpoint->domain, &addresses, &endpoint->addresses, NULL) &&
-           SUCCEEDS(fi_endpoint, endpoint->domain, endpoint->info, &endpoint->ep, NULL) &&
-           SUCCEEDS(fi_ep_bind, endpoint->ep, &endpoint->events->fid, 0) &&
+           SUCCEEDS(fi_endpoint, endpoint->domain, endpoint->info, &endpoint->ep, NULL);
+}
+
+static bool enable(weft_endpoint_t *endpoint) {
+    set_options(endpoint);
+    return SUCCEEDS(fi_ep_bind, endpoint->ep, &endpoint->events->fid, 0) &&
            SUCCEEDS(fi_ep_bind, endpoint->ep, &endpoint->completions->fid, FI_TRANSMIT | FI_RECV) &&
            SUCCEEDS(fi_ep_bind, endpoint->ep, &endpoint->addresses->fid, 0) &&
            SUCCEEDS(fi_enable, endpoint->ep);
 }
 
+static struct ofi_request *chain(struct ofi_request *requests, size_t count) {
+    for (size_t i = 1; i < count; i++) requests[i - 1].next = &requests[i];
+    return requests;
+}
+
+/* They have pages of their own, since a child of fork may lose every page that is registered. */
 static bool prepare_requests(weft_endpoint_t *endpoint) {
-    if (register_memory(endpoint, endpoint->requests, sizeof endpoint->requests,
-                        &endpoint->requests_region) != WEFT_TRANSPORT_OK)
-        return false;
-    for (int i = 0; i < OFI_RECEIVES + OFI_TRANSMITS; i++) {
-        struct ofi_request **list =
-            i < OFI_RECEIVES ? &endpoint->unposted_receives : &endpoint->free_transmits;
-        endpoint->requests[i].next = *list;
-        *list = &endpoint->requests[i];
-    }
-    ofi_post_receives(endpoint);
-    return true;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = (OFI_REQUESTS_BYTES + page - 1) / page * page;
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return ofi_succeeds(endpoint, "mmap", -FI_ENOMEM);
+    endpoint->requests = pages;
+    weft_region_t region;
+    weft_memory_t memory = {sizeof memory, pages, bytes, .gpu = -1, .dmabuf = -1};
+    if (ofi_register(endpoint, &memory, &region) != WEFT_TRANSPORT_OK) return false;
+    endpoint->requests_descriptor = ofi_descriptor_of(&region);
+    endpoint->unposted_receives =
+        chain(endpoint->requests, least(OFI_RECEIVES, endpoint->info->rx_attr->size));
+    endpoint->free_transmits =
+        chain(endpoint->requests + OFI_RECEIVES, least(OFI_TRANSMITS, endpoint->info->tx_attr->size));
+    return ofi_post_receives(endpoint);
 }
 
-static bool describe(weft_endpoint_t *endpoint, weft_endpoint_info_t *info) {
-    size_t length = sizeof info->address;
-    snprintf(info->fabric, sizeof info->fabric, "libfabric %s, protocol %u.%u",
-             endpoint->info->fabric_attr->prov_name, endpoint->info->ep_attr->protocol,
-             endpoint->info->ep_attr->protocol_version);
-    info->writes_from_any_memory = !(endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL);
-    return SUCCEEDS(fi_getname, &endpoint->ep->fid, info->address, &length);
+static bool learn_address(weft_endpoint_t *endpoint, uint8_t *address) {
+    size_t length = WEFT_TRANSPORT_ADDRESS_BYTES;
+    return SUCCEEDS(fi_getname, &endpoint->ep->fid, address, &length) &&
+           (!endpoint->takes_gpu_memory ||
+            ofi_connect(endpoint, address, &endpoint->self) == WEFT_TRANSPORT_OK);
 }
 
-static void close_endpoint(weft_endpoint_t *endpoint) {
-    if (endpoint->ep) fi_close(&endpoint->ep->fid);
-    for (struct ofi_registration *registration = endpoint->registrations, *next; registration;
-         registration = next) {
-        next = registration->next;
-        fi_close(&registration->mr->fid);
-        free(registration);
+/* What is left of the queue when each request has an entry there; one at least, as 0 means any number. */
+static size_t room_for_arrivals(const weft_endpoint_t *endpoint) {
+    size_t own = least(OFI_RECEIVES, endpoint->info->rx_attr->size) +
+                 least(OFI_TRANSMITS, endpoint->info->tx_attr->size);
+    return endpoint->completions_size > own ? endpoint->completions_size - own : 1;
+}
+
+static void describe(const weft_endpoint_t *endpoint, weft_endpoint_info_t *info) {
+    const struct fi_info *offer = endpoint->info;
+    bool is_software = endpoint->family->is_software;
+    snprintf(info->fabric, sizeof info->fabric, "libfabric %s, protocol %u.%u", ofi_provider_name(offer),
+             offer->ep_attr->protocol, offer->ep_attr->protocol_version);
+    info->writes_from_any_memory = is_software && !(offer->domain_attr->mr_mode & FI_MR_LOCAL);
+    info->takes_gpu_memory = endpoint->takes_gpu_memory;
+    info->most_arrivals = is_software ? 0 : room_for_arrivals(endpoint);
+    info->silence_hint = endpoint->family->silence_hint;
+}
+
+static weft_endpoint_t *create(const struct ofi_library *library, const struct ofi_choice *choice,
+                               char *error) {
+    weft_endpoint_t *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint) {
+        library->freeinfo(choice->offers);
+        snprintf(error, WEFT_TRANSPORT_TEXT_BYTES, "out of memory");
+        return NULL;
     }
+    const struct ofi_family *family = ofi_family_of(choice->info->fabric_attr->prov_name);
+    /* What TCP has taken, the kernel delivers; asking for more would cost an answer to every write. */
+    bool kernel_delivers = family->is_tcp && library->tcp_is_unbuffered;
+    *endpoint = (weft_endpoint_t){
+        .completion_flags = FI_COMPLETION | (kernel_delivers ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE),
+        .library = library,
+        .family = family,
+        .error = error,
+        .offers = choice->offers,
+        .info = choice->info,
+    };
+    return endpoint;
+}
+
+weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_endpoint_options_t *options,
+                                 weft_endpoint_t **opened, weft_endpoint_info_t *info) {
+    struct ofi_choice choice;
+    weft_endpoint_t *endpoint =
+        ofi_choose(library, options, &choice) ? create(library, &choice, options->error) : NULL;
+    if (!endpoint) return WEFT_TRANSPORT_FAILED;
+    weft_endpoint_info_t whole = {.size = info->size, .is_fallback = choice.is_fallback};
+    if (!(open_objects(endpoint, options->nranks) && enable(endpoint) && prepare_requests(endpoint) &&
+          learn_address(endpoint, whole.address))) {
+        ofi_close(endpoint);
+        return WEFT_TRANSPORT_FAILED;
+    }
+    describe(endpoint, &whole);
+    memcpy(info, &whole, least(info->size, sizeof whole));
+    *opened = endpoint;
+    return WEFT_TRANSPORT_OK;
+}
+
+weft_transport_result_t ofi_connect(weft_endpoint_t *endpoint, const uint8_t *address, uint64_t *peer) {
+    int inserted = fi_av_insert(endpoint->addresses, address, 1, peer, 0, NULL);
+    if (inserted == 1) return WEFT_TRANSPORT_OK;
+    return ofi_fail(endpoint, "fi_av_insert", inserted < 0 ? inserted : -FI_EADDRNOTAVAIL);
+}
+
+/* ---- Closing ---- */
+
+/* Operations use their regions until the endpoint is closed, unless the regions are bound to it and keep it
+ * open. */
+static void stop_traffic(weft_endpoint_t *endpoint) {
+    bool is_held_open = endpoint->ep && fi_close(&endpoint->ep->fid) == -FI_EBUSY;
+    ofi_deregister_all(endpoint);
+    if (is_held_open) fi_close(&endpoint->ep->fid);
+}
+
+void ofi_close(weft_endpoint_t *endpoint) {
+    stop_traffic(endpoint);
     if (endpoint->addresses) fi_close(&endpoint->addresses->fid);
     if (endpoint->completions) fi_close(&endpoint->completions->fid);
     if (endpoint->events) fi_close(&endpoint->events->fid);
     if (endpoint->domain) fi_close(&endpoint->domain->fid);
     if (endpoint->fabric) fi_close(&endpoint->fabric->fid);
-    endpoint->library->freeinfo(endpoint->info);
+    if (endpoint->requests) munmap(endpoint->requests, OFI_REQUESTS_BYTES);
+    endpoint->library->freeinfo(endpoint->offers);
     free(endpoint);
 }
-
-static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *options, weft_endpoint_t **opened,
-                                             weft_endpoint_info_t *info) {
-    const struct ofi_library *library = ofi_library_load(options->error);
-    struct fi_info *provider =
-        library ? ofi_choose_provider(library, options->ip_address, options->error) : NULL;
-    if (!provider) return WEFT_TRANSPORT_FAILED;
-    weft_endpoint_t *endpoint = calloc(1, sizeof *endpoint);
-    if (!endpoint) {
-        library->freeinfo(provider);
-        snprintf(options->error, WEFT_TRANSPORT_TEXT_BYTES, "out of memory");
-        return WEFT_TRANSPORT_FAILED;
-    }
-    endpoint->library = library;
-    endpoint->error = options->error;
-    endpoint->info = provider;
-    endpoint->wait_fd = -1;
-    /* What TCP has taken, the kernel delivers; asking for more would cost an answer to every write. */
-    bool kernel_delivers =
-        library->tcp_is_unbuffered && (provider_is(endpoint, "net") || provider_is(endpoint, "tcp") ||
-                                       provider_is(endpoint, "tcp;ofi_rxm"));
-    endpoint->completion_flags =
-        FI_COMPLETION | (kernel_delivers ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
-    if (open_objects(endpoint, options->nranks) && prepare_requests(endpoint) && describe(endpoint, info)) {
-        *opened = endpoint;
-        return WEFT_TRANSPORT_OK;
-    }
-    close_endpoint(endpoint);
-    return WEFT_TRANSPORT_FAILED;
-}
-
-static weft_transport_result_t connect_peer(weft_endpoint_t *endpoint, const uint8_t *address,
-                                            uint64_t *peer) {
-    int inserted = fi_av_insert(endpoint->addresses, address, 1, peer, 0, NULL);
-    return result_of(succeeds(endpoint, "fi_av_insert",
-                              inserted == 1  ? 0
-                              : inserted < 0 ? inserted
-                                             : -FI_EADDRNOTAVAIL));
-}
-
-const weft_transport_t weft_transport_plugin = {
-    .abi = WEFT_TRANSPORT_ABI,
-    .size = sizeof(weft_transport_t),
-    .open = open_endpoint,
-    .close = close_endpoint,
-    .connect = connect_peer,
-    .register_memory = register_memory,
-    .deregister_memory = deregister_memory,
-    .write = ofi_write,
-    .send = ofi_send,
-    .poll = ofi_poll,
-    .prepare_sleep = ofi_prepare_sleep,
-};

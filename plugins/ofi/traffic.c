@@ -6,16 +6,14 @@
 
 enum { BATCH = 16, POLLS_PER_EVENT_CHECK = 4096 };
 
-static void *descriptor_of(const weft_region_t *region) {
-    return region ? fi_mr_desc(((const struct ofi_registration *)region->handle)->mr) : NULL;
-}
-
-void ofi_post_receives(weft_endpoint_t *endpoint) {
+bool ofi_post_receives(weft_endpoint_t *endpoint) {
     for (struct ofi_request *request; (request = endpoint->unposted_receives);
-         endpoint->unposted_receives = request->next)
-        if (fi_recv(endpoint->ep, request->message, sizeof request->message,
-                    descriptor_of(&endpoint->requests_region), FI_ADDR_UNSPEC, request) != 0)
-            return;
+         endpoint->unposted_receives = request->next) {
+        ssize_t code = fi_recv(endpoint->ep, request->message, sizeof request->message,
+                               endpoint->requests_descriptor, FI_ADDR_UNSPEC, request);
+        if (code != 0) return code == -FI_EAGAIN || ofi_succeeds(endpoint, "fi_recv", code);
+    }
+    return true;
 }
 
 /* `code` is the provider's answer to the first free transmit. */
@@ -29,7 +27,7 @@ static weft_transport_result_t conclude(weft_endpoint_t *endpoint, const char *c
 
 weft_transport_result_t ofi_write(weft_endpoint_t *endpoint, const weft_write_t *write) {
     if (!endpoint->free_transmits) return WEFT_TRANSPORT_AGAIN;
-    void *descriptor = descriptor_of(write->region);
+    void *descriptor = ofi_descriptor_of(write->region);
     struct iovec source = {(void *)write->source, write->bytes};
     struct fi_rma_iov target = {write->address, write->bytes, write->key};
     struct fi_msg_rma rma = {
@@ -43,11 +41,23 @@ weft_transport_result_t ofi_send(weft_endpoint_t *endpoint, uint64_t peer, const
                                  void *context) {
     struct ofi_request *request = endpoint->free_transmits;
     if (!request) return WEFT_TRANSPORT_AGAIN;
-    void *descriptor = descriptor_of(&endpoint->requests_region);
     struct iovec source = {memcpy(request->message, message, bytes), bytes};
-    struct fi_msg msg = {&source, &descriptor, 1, peer, request, 0};
+    struct fi_msg msg = {&source, &endpoint->requests_descriptor, 1, peer, request, 0};
     return conclude(endpoint, "fi_sendmsg", fi_sendmsg(endpoint->ep, &msg, endpoint->completion_flags),
                     context);
+}
+
+/* On PCIe a read does not pass the writes before it. */
+weft_transport_result_t ofi_flush(weft_endpoint_t *endpoint, const weft_region_t *region, uint64_t address,
+                                  void *context) {
+    struct ofi_request *request = endpoint->free_transmits;
+    if (!endpoint->takes_gpu_memory) return ofi_fail(endpoint, "a flush", -FI_EOPNOTSUPP);
+    if (!request) return WEFT_TRANSPORT_AGAIN;
+    struct iovec sink = {request->message, 1};
+    struct fi_rma_iov source = {address, 1, region->key};
+    struct fi_msg_rma rma = {&sink, &endpoint->requests_descriptor, 1, endpoint->self, &source, 1, request,
+                             0};
+    return conclude(endpoint, "fi_readmsg", fi_readmsg(endpoint->ep, &rma, FI_COMPLETION), context);
 }
 
 /* Takes a request back from the provider. A receive's message stays until the next poll posts it again. */
@@ -61,50 +71,71 @@ static weft_event_t retire(weft_endpoint_t *endpoint, struct ofi_request *reques
 }
 
 static bool is_request(const weft_endpoint_t *endpoint, const void *context) {
-    return (uintptr_t)context - (uintptr_t)endpoint->requests < sizeof endpoint->requests;
+    return (uintptr_t)context - (uintptr_t)endpoint->requests < OFI_REQUESTS_BYTES;
 }
 
-static int read_failure(weft_endpoint_t *endpoint, weft_event_t *event) {
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(endpoint->completions, &failure, 0) != 1) return 0;
-    ofi_fail(endpoint, "a transfer", -failure.err);
-    *event = (weft_event_t){.kind = WEFT_EVENT_FAILED};
-    if (is_request(endpoint, failure.op_context))
-        event->context = retire(endpoint, failure.op_context, 0).context;
+/* The error text is set already. */
+static int store_failure(weft_event_t *event, void *context) {
+    *event = (weft_event_t){WEFT_EVENT_FAILED, .context = context};
     return 1;
 }
 
-/* Some providers report here what belongs to no operation, and abort the process if they have no such queue.
- */
+static int store_failed_call(weft_endpoint_t *endpoint, weft_event_t *event, const char *call, ssize_t code) {
+    if (code == 0 || code == -FI_EAGAIN) return 0;
+    ofi_fail(endpoint, call, code);
+    return store_failure(event, NULL);
+}
+
+static int read_failure(weft_endpoint_t *endpoint, weft_event_t *event) {
+    union ofi_cq_err_entry failure = {.room = {0}};
+    ssize_t count = fi_cq_readerr(endpoint->completions, &failure.known, 0);
+    if (count <= 0) return store_failed_call(endpoint, event, "fi_cq_readerr", count);
+    ofi_explain_transfer(endpoint, &failure.known);
+    void *request = failure.known.op_context;
+    return store_failure(event, is_request(endpoint, request) ? retire(endpoint, request, 0).context : NULL);
+}
+
+/* Some providers report here what belongs to no operation, and abort if they have no such queue. */
 static int read_event_queue(weft_endpoint_t *endpoint, weft_event_t *event) {
     struct fi_eq_err_entry failure = {0};
     struct fi_eq_entry ignored;
     uint32_t kind;
+    endpoint->polls_until_event_check = POLLS_PER_EVENT_CHECK;
     if (fi_eq_read(endpoint->events, &kind, &ignored, sizeof ignored, 0) != -FI_EAVAIL ||
         fi_eq_readerr(endpoint->events, &failure, 0) <= 0)
         return 0;
-    ofi_fail(endpoint, "the endpoint", -failure.err);
-    *event = (weft_event_t){.kind = WEFT_EVENT_FAILED};
-    return 1;
+    ofi_explain_event(endpoint, &failure);
+    return store_failure(event, NULL);
+}
+
+static int translate(weft_endpoint_t *endpoint, const struct fi_cq_data_entry *entries, ssize_t count,
+                     weft_event_t *events) {
+    int stored = 0;
+    for (const struct fi_cq_data_entry *entry = entries; entry < entries + count; entry++)
+        /* Providers disagree on the flags of a write's two ends, but only the local one has a request. */
+        if (is_request(endpoint, entry->op_context))
+            events[stored++] = retire(endpoint, entry->op_context, entry->len);
+        else if (entry->flags & FI_REMOTE_CQ_DATA)
+            events[stored++] = (weft_event_t){WEFT_EVENT_WRITTEN, .immediate = (uint32_t)entry->data};
+    return stored;
 }
 
 int ofi_poll(weft_endpoint_t *endpoint, weft_event_t *events, int capacity) {
     struct fi_cq_data_entry entries[BATCH];
-    ofi_post_receives(endpoint);
+    if (capacity < 1) return 0;
+    if (!ofi_post_receives(endpoint)) return store_failure(events, NULL);
+    if (--endpoint->polls_until_event_check < 0 && read_event_queue(endpoint, events)) return 1;
     ssize_t count = fi_cq_read(endpoint->completions, entries, (size_t)(capacity < BATCH ? capacity : BATCH));
+    if (count > 0) return translate(endpoint, entries, count, events);
     if (count == -FI_EAVAIL) return read_failure(endpoint, events);
-    if (count <= 0)
-        return ++endpoint->polls % POLLS_PER_EVENT_CHECK == 0 ? read_event_queue(endpoint, events) : 0;
-    for (ssize_t i = 0; i < count; i++)
-        /* Providers disagree on the flags of a write's two ends, but only the local one has a request. */
-        events[i] = is_request(endpoint, entries[i].op_context)
-                        ? retire(endpoint, entries[i].op_context, entries[i].len)
-                        : (weft_event_t){WEFT_EVENT_WRITTEN, .immediate = (uint32_t)entries[i].data};
-    return (int)count;
+    return store_failed_call(endpoint, events, "fi_cq_read", count);
 }
 
 int ofi_prepare_sleep(weft_endpoint_t *endpoint, struct pollfd *descriptors, int capacity) {
+    endpoint->polls_until_event_check = 0; /* polls are far apart from here on */
     if (endpoint->wait_fd < 0 || capacity < 1) return WEFT_SLEEP_BLIND;
+    /* A message that finds no receive wakes nobody. */
+    if (endpoint->unposted_receives) return WEFT_SLEEP_NOT_NOW;
     int code = fi_trywait(endpoint->fabric, &(struct fid *){&endpoint->completions->fid}, 1);
     if (code != 0) return code == -FI_EAGAIN ? WEFT_SLEEP_NOT_NOW : WEFT_SLEEP_BLIND;
     *descriptors = (struct pollfd){.fd = endpoint->wait_fd, .events = POLLIN};

@@ -46,18 +46,30 @@ static weft_transport_result_t fail(char *error, const char *cause) {
     return WEFT_TRANSPORT_FAILED;
 }
 
+static const weft_transport_t *load_ofi(char *error) {
+    void *library = dlopen(OFI_PLUGIN, RTLD_NOW);
+    if (!library) fail(error, dlerror());
+    return library ? dlsym(library, "weft_transport_plugin") : NULL;
+}
+
+static int list_devices(const weft_endpoint_options_t *options, weft_device_t *devices, int capacity) {
+    const weft_transport_t *ofi = load_ofi(options->error);
+    return ofi ? ofi->list_devices(options, devices, capacity) : -1;
+}
+
 static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *options, weft_endpoint_t **opened,
                                              weft_endpoint_info_t *info) {
-    void *library = dlopen(OFI_PLUGIN, RTLD_NOW);
-    if (!library) return fail(options->error, dlerror());
+    const weft_transport_t *ofi = load_ofi(options->error);
+    if (!ofi) return WEFT_TRANSPORT_FAILED;
     const char *writes = getenv("UNRULY_WRITES");
-    weft_endpoint_t made = {dlsym(library, "weft_transport_plugin"), .error = options->error,
+    weft_endpoint_t made = {ofi, .error = options->error,
                             .writes_left = writes ? strtol(writes, NULL, 10) : -1};
     const char *delay = getenv("UNRULY_DELAY_MS");
     made.ends_delay = delay ? strtol(delay, NULL, 10) * WEFT_MILLISECOND : 0;
     weft_transport_result_t result = made.ofi->open(options, &made.inner, info);
     if (result != WEFT_TRANSPORT_OK) return result;
-    info->writes_from_any_memory = 0;
+    if (info->size >= offsetof(weft_endpoint_info_t, is_fallback))
+        info->writes_from_any_memory = info->takes_gpu_memory = 0;
     *opened = malloc(sizeof made);
     if (!*opened) return fail(options->error, "out of memory");
     **opened = made;
@@ -78,14 +90,13 @@ static weft_transport_result_t connect_peer(weft_endpoint_t *endpoint, const uin
     return endpoint->ofi->connect(endpoint->inner, address, peer);
 }
 
-static weft_transport_result_t register_memory(weft_endpoint_t *endpoint, void *start, size_t bytes,
+static weft_transport_result_t register_memory(weft_endpoint_t *endpoint, const weft_memory_t *memory,
                                                weft_region_t *out) {
     struct region *region = malloc(sizeof *region);
     if (!region) return fail(endpoint->error, "out of memory");
-    *region = (struct region){.start = start, .bytes = bytes, .next = endpoint->regions};
+    *region = (struct region){.start = memory->start, .bytes = memory->bytes, .next = endpoint->regions};
     endpoint->regions = region;
-    weft_transport_result_t result =
-        endpoint->ofi->register_memory(endpoint->inner, start, bytes, &region->inner);
+    weft_transport_result_t result = endpoint->ofi->register_memory(endpoint->inner, memory, &region->inner);
     *out = (weft_region_t){region, region->inner.address, region->inner.key};
     return result;
 }
@@ -164,14 +175,18 @@ static int prepare_sleep(weft_endpoint_t *endpoint, struct pollfd *descriptors, 
                                : endpoint->ofi->prepare_sleep(endpoint->inner, descriptors, capacity);
 }
 
-const weft_transport_t weft_transport_plugin = {ABI,
-                                                sizeof(weft_transport_t),
-                                                open_endpoint,
-                                                close_endpoint,
-                                                connect_peer,
-                                                register_memory,
-                                                deregister_memory,
-                                                write_memory,
-                                                send_message,
-                                                poll_events,
-                                                prepare_sleep};
+const weft_transport_t weft_transport_plugin = {
+    .abi = ABI,
+    .size = sizeof(weft_transport_t),
+    .list_devices = list_devices,
+    .open = open_endpoint,
+    .close = close_endpoint,
+    .connect = connect_peer,
+    .register_memory = register_memory,
+    .deregister_memory = deregister_memory,
+    .write = write_memory,
+    .send = send_message,
+    .flush = NULL,
+    .poll = poll_events,
+    .prepare_sleep = prepare_sleep,
+};

@@ -1,0 +1,21 @@
+/* What libfabric needs from the process, and what it must not do to it. */
+#ifndef WEFT_OFI_PROCESS_H
+#define WEFT_OFI_PROCESS_H
+
+#include <stdbool.h>
+
+/* ---- manners.c ---- */
+
+/* Bracket the calls that start libfabric or a provider, one thread at a time. Leaving puts the signal
+ * handlers and the thread's CPU mask back as they were. */
+void ofi_enter(void);
+void ofi_leave(void);
+
+/* ---- environment.c ---- */
+
+/* Adds the variables that libfabric reads when it starts, where they are unset. */
+void ofi_set_defaults(int nranks, bool libfabric_may_have_started);
+
+bool ofi_tcp_staging_is_off(void);
+
+#endif
