@@ -42,7 +42,7 @@ struct weft_rail {
     char error[WEFT_TRANSPORT_TEXT_BYTES];
 };
 
-struct weft_path {
+struct weft_net_path {
     /* Of this epoch. */
     struct weft_path_state {
         uint64_t handle;
@@ -84,7 +84,7 @@ struct weft_remote {
     int strikes; /* paths that were given up since a message last got through */
     char cause[WEFT_TRANSPORT_TEXT_BYTES];
 
-    struct weft_path paths[];
+    struct weft_net_path paths[];
 };
 
 /* Memory that each rail registers when it first needs it. */

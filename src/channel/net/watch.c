@@ -53,7 +53,7 @@ static void give_up_peer(struct weft_net *net, const struct weft_remote *remote)
 
 /* A path that answers pings but loses data would otherwise come and go for ever. */
 static void blame(struct weft_net *net, struct weft_remote *remote, int rail) {
-    struct weft_path *path = &remote->paths[rail];
+    struct weft_net_path *path = &remote->paths[rail];
     if (!weft_net_fails_over(net) || ++remote->strikes > 4 * net->nrails) {
         give_up_peer(net, remote);
         return;
@@ -149,7 +149,7 @@ void weft_watch_hear_tally(struct weft_net *net, struct weft_remote *remote,
 /* ---- Taking a path back ---- */
 
 static bool may_probe(const struct weft_net *net, const struct weft_remote *remote, int rail, int64_t now) {
-    const struct weft_path *path = &remote->paths[rail];
+    const struct weft_net_path *path = &remote->paths[rail];
     return path->now.known && (now >= path->rest_until || weft_remote_count_up(net, remote) == 0);
 }
 
@@ -159,7 +159,7 @@ static void answer(struct weft_net *net, struct weft_remote *remote, int rail) {
 
 /* A pong shows that the path works both ways, and the first is answered so that the peer learns it too. */
 void weft_watch_hear_probe(struct weft_net *net, struct weft_remote *remote, int rail, uint32_t kind) {
-    struct weft_path *path = &remote->paths[rail];
+    struct weft_net_path *path = &remote->paths[rail];
     path->now.known = path->now.connected;
     if (!may_probe(net, remote, rail, weft_now()) || (kind == WEFT_NOTE_PONG && path->now.up)) return;
     answer(net, remote, rail);
