@@ -4,8 +4,8 @@ include(Kernels.cmake)
 
 add_library(cuda_double SHARED
     driver/addresses.c driver/contexts.c driver/entry_points.c driver/handles.c driver/multicast.c
-    machine/access.c machine/aliases.c machine/backing.c machine/device.c machine/grid.c machine/lock.c
-    machine/multicast.c machine/multimem.c machine/numbers.c machine/sanitizer.c machine/space.c
+    machine/access.c machine/aliases.c machine/backing.c machine/device.c machine/dma.c machine/grid.c
+    machine/lock.c machine/multicast.c machine/multimem.c machine/numbers.c machine/sanitizer.c machine/space.c
     runtime/capture.c runtime/copies.c runtime/devices.c runtime/entry.c runtime/errors.c runtime/events.c
     runtime/graphs.c runtime/kernels.c runtime/memory.c runtime/modules.c runtime/queue.c runtime/streams.c
     runtime/work.c)

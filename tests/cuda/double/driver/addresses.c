@@ -1,6 +1,9 @@
 /* Virtual addresses: reserving them, mapping handles there, and granting access. */
 #include "driver/driver.h"
+#include "machine/dma.h"
 #include "machine/multicast.h"
+
+#include <unistd.h>
 
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
                              unsigned long long flags) {
@@ -86,5 +89,20 @@ CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dpt
     EXPECT(mapping, CUDA_ERROR_NOT_FOUND);
     if (pbase) *pbase = mapping->start;
     if (psize) *psize = mapping->size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr, size_t size,
+                                       CUmemRangeHandleType handleType, unsigned long long flags) {
+    ENTER_DRIVER();
+    EXPECT(has_context(), CUDA_ERROR_INVALID_CONTEXT);
+    EXPECT(settings.dmabuf, CUDA_ERROR_NOT_SUPPORTED);
+    EXPECT(handleType == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, CUDA_ERROR_INVALID_VALUE);
+    EXPECT(!(flags & ~(unsigned long long)CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE),
+           CUDA_ERROR_INVALID_VALUE);
+    EXPECT(size > 0 && (dptr | size) % (size_t)getpagesize() == 0, CUDA_ERROR_INVALID_VALUE);
+    int fd = dma_export((struct dma_range){dptr, size});
+    EXPECT(fd >= 0, CUDA_ERROR_INVALID_VALUE);
+    *(int *)handle = fd;
     return CUDA_SUCCESS;
 }

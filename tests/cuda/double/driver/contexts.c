@@ -26,8 +26,10 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
         *pi = settings.vmm && settings.fabric != FABRIC_OFF;
         break;
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED: *pi = settings.multicast; break;
-    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED: *pi = 0; break;
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED: *pi = settings.dmabuf; break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        *pi = settings.rdma && settings.vmm;
+        break;
     default: return (CUresult)cudaDeviceGetAttribute(pi, (enum cudaDeviceAttr)attrib, dev);
     }
     return CUDA_SUCCESS;

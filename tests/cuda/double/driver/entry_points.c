@@ -24,6 +24,7 @@ static const struct entry {
     ENTRY(cuMemGetAddressRange, 3020),
     ENTRY(cuMemGetAllocationGranularity, 10020),
     ENTRY(cuMemGetAllocationPropertiesFromHandle, 10020),
+    ENTRY(cuMemGetHandleForAddressRange, 11070),
     ENTRY(cuMemImportFromShareableHandle, 10020),
     ENTRY(cuMemMap, 10020),
     ENTRY(cuMemRelease, 10020),

@@ -62,8 +62,11 @@ void settings_read(void) {
         .queue_depth = read_number("CUDA_DOUBLE_QUEUE_DEPTH", 1024, 1, INT32_MAX),
         .launch_blocking = read_number("CUDA_LAUNCH_BLOCKING", 0, 0, 1),
         .strict = read_switch("CUDA_DOUBLE_STRICT", false),
+        .rdma = read_switch("CUDA_DOUBLE_RDMA", true),
+        .c2c = read_switch("CUDA_DOUBLE_C2C", false),
         .fabric = read_fabric(),
     };
     settings.multicast = read_switch("CUDA_DOUBLE_MULTICAST", true) && settings.vmm && settings.peer_access;
+    settings.dmabuf = read_switch("CUDA_DOUBLE_DMABUF", true) && settings.rdma;
     read_switch_fault();
 }

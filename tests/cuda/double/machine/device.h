@@ -20,6 +20,7 @@ enum switch_fault { SWITCH_SOUND, SWITCH_BIND, SWITCH_SUM, SWITCH_STORE };
 struct settings {
     int devices, resident_blocks, queue_depth;
     bool peer_access, vmm, legacy_ipc, multicast, launch_blocking, strict;
+    bool rdma, dmabuf, c2c;
     enum fabric fabric;
     enum switch_fault switch_fault;
     int faulty_device;

@@ -1,5 +1,6 @@
 #include "machine/space.h"
 
+#include "machine/dma.h"
 #include "machine/support.h"
 
 #include <sys/mman.h>
@@ -45,6 +46,8 @@ struct mapping *space_map(struct mapping mapping) {
 }
 
 void space_unmap(struct mapping *mapping) {
+    if (settings.strict && dma_is_pinned(mapping->start))
+        give_up("device memory is freed while a NIC's registration covers it");
     point_pages(mapping, NULL);
     if (mapping->backing) backing_drop(mapping->backing);
     if (mapping->kind != MAPPING_VMM) space_unreserve(mapping->start);

@@ -63,9 +63,10 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
     case cudaDevAttrIntegrated:
     case cudaDevAttrManagedMemory:
     case cudaDevAttrPageableMemoryAccess:
-    case cudaDevAttrHostNativeAtomicSupported:
-    case cudaDevAttrMemoryPoolsSupported:
-    case cudaDevAttrGPUDirectRDMASupported: *value = 0; break;
+    case cudaDevAttrMemoryPoolsSupported: *value = 0; break;
+    case cudaDevAttrHostNativeAtomicSupported: *value = settings.c2c; break;
+    case cudaDevAttrGPUDirectRDMASupported: *value = settings.rdma; break;
+    case cudaDevAttrGPUDirectRDMAWritesOrdering: *value = cudaGPUDirectRDMAWritesOrderingOwner; break;
     default: complain("device attribute %d is not modelled", (int)attr); return report(cudaErrorInvalidValue);
     }
     return cudaSuccess;
