@@ -32,6 +32,7 @@ weft_add_gpu_test(gpu_lifetimes lifetimes.c)
 weft_add_gpu_test(gpu_numerics ../api/numerics.c)
 weft_add_gpu_test(gpu_nccl nccl.c weft_nccl)
 weft_add_gpu_test(gpu_registered registered.c)
+weft_add_gpu_test(gpu_direct direct.c)
 weft_add_gpu_test(gpu_switch switch.c)
 weft_add_gpu_test(gpu_fabric fabric.c)
 

@@ -1,4 +1,5 @@
 #include "support/board.h"
+#include "support/fabric.h"
 #include "support/memory.h"
 
 #include <pthread.h>
@@ -209,6 +210,7 @@ void run_process(const struct job *job, struct board *shared, int leader) {
     board = shared;
     process_leader = leader;
     set_environment(job, leader, NULL);
+    if (job->settings && strstr(job->settings, "STRICT_NICS")) load_strict_fabric();
 
     struct rank ranks[MAX_RANKS];
     pthread_t threads[MAX_RANKS];
