@@ -157,11 +157,12 @@ weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_e
     weft_endpoint_info_t whole = {.size = info->size, .is_fallback = choice.is_fallback};
     if (!(open_objects(endpoint, options->nranks) && enable(endpoint) && prepare_requests(endpoint) &&
           learn_address(endpoint, whole.address))) {
-        ofi_close(endpoint);
+        ofi_destroy(endpoint);
         return WEFT_TRANSPORT_FAILED;
     }
     describe(endpoint, &whole);
     memcpy(info, &whole, least(info->size, sizeof whole));
+    ofi_note_opened(endpoint);
     *opened = endpoint;
     return WEFT_TRANSPORT_OK;
 }
@@ -182,7 +183,7 @@ static void stop_traffic(weft_endpoint_t *endpoint) {
     if (is_held_open) fi_close(&endpoint->ep->fid);
 }
 
-void ofi_close(weft_endpoint_t *endpoint) {
+void ofi_destroy(weft_endpoint_t *endpoint) {
     stop_traffic(endpoint);
     if (endpoint->addresses) fi_close(&endpoint->addresses->fid);
     if (endpoint->completions) fi_close(&endpoint->completions->fid);

@@ -44,14 +44,20 @@ struct weft_endpoint {
     struct ofi_registration *registrations;
     bool takes_gpu_memory;
     fi_addr_t self; /* known if it takes a GPU's memory */
+    weft_endpoint_t *next_parked;
 };
 
 /* ---- endpoint.c ---- */
 
 weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_endpoint_options_t *options,
                                  weft_endpoint_t **opened, weft_endpoint_info_t *info);
-void ofi_close(weft_endpoint_t *endpoint);
+void ofi_destroy(weft_endpoint_t *endpoint);
 weft_transport_result_t ofi_connect(weft_endpoint_t *endpoint, const uint8_t *address, uint64_t *peer);
+
+/* ---- parking.c ---- */
+
+void ofi_note_opened(const weft_endpoint_t *endpoint);
+void ofi_close(weft_endpoint_t *endpoint);
 
 /* ---- memory.c ---- */
 

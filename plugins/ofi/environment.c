@@ -55,14 +55,21 @@ static char *universe_entry(int nranks) {
     return entry;
 }
 
-void ofi_set_defaults(int nranks, bool libfabric_may_have_started) {
+static bool names_shm(const char *provider) {
+    return provider && strcasestr(provider, "shm");
+}
+
+void ofi_set_defaults(const weft_endpoint_options_t *options, bool libfabric_may_have_started) {
     struct defaults defaults = {0};
     /* On old kernels EFA aborts at a fork without this, and at once if huge pages are demanded with it. */
     if (!is_true("FI_EFA_USE_HUGE_PAGE")) propose(&defaults, "FI_EFA_FORK_SAFE=1");
     propose(&defaults, "FI_EFA_USE_HUGE_PAGE=0");  /* or fork may run out of them */
     propose(&defaults, "FI_MR_CACHE_MAX_COUNT=0"); /* the cache rewrites the code of munmap */
     propose(&defaults, "IPATH_NO_BACKTRACE=1");
-    propose(&defaults, universe_entry(nranks));
+    propose(&defaults, universe_entry(options->nranks));
+    /* Or peers would read a closed endpoint's sources, and one that is gone would hold up all completions. */
+    if (names_shm(options->provider) || names_shm(getenv("FI_PROVIDER")))
+        propose(&defaults, "FI_SHM_DISABLE_CMA=1");
     /* When a socket is full, the TCP providers keep small transmits in a buffer of their own and call them
      * complete, though only a later poll sends them. Set too late, these would be false evidence. */
     if (!libfabric_may_have_started) {

@@ -19,7 +19,8 @@ static const struct ofi_family families[] = {
     {"tcp", .is_software = true, .is_tcp = true, .silence_hint = tcp_hint},
     {"sockets", .is_software = true, .silence_hint = tcp_hint},
     {"udp", .is_software = true, .silence_hint = udp_hint},
-    {"shm", .is_software = true, .silence_hint = "shm reaches only the processes of one machine"},
+    {"shm", .is_software = true, .shares_mappings = true,
+     .silence_hint = "shm reaches only the processes of one machine"},
 };
 
 const struct ofi_family *ofi_family_of(const char *provider) {

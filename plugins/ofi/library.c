@@ -20,7 +20,7 @@ const struct ofi_library *ofi_library_load(const weft_endpoint_options_t *option
     static struct ofi_library library;
     if (library.api) return &library;
     bool may_have_started = dlopen(SONAME, RTLD_LAZY | RTLD_NOLOAD) != NULL;
-    ofi_set_defaults(options->nranks, may_have_started);
+    ofi_set_defaults(options, may_have_started);
     library.tcp_is_unbuffered = ofi_tcp_staging_is_off();
     void *handle = dlopen(SONAME, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!handle || !find_functions(&library, handle)) {

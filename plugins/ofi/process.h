@@ -3,6 +3,7 @@
 #define WEFT_OFI_PROCESS_H
 
 #include <stdbool.h>
+#include <weft/transport.h>
 
 /* ---- manners.c ---- */
 
@@ -14,7 +15,7 @@ void ofi_leave(void);
 /* ---- environment.c ---- */
 
 /* Adds the variables that libfabric reads when it starts, where they are unset. */
-void ofi_set_defaults(int nranks, bool libfabric_may_have_started);
+void ofi_set_defaults(const weft_endpoint_options_t *options, bool libfabric_may_have_started);
 
 bool ofi_tcp_staging_is_off(void);
 

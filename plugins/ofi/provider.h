@@ -9,8 +9,9 @@
 /* A core provider, with or without layers on top. */
 struct ofi_family {
     const char *name;
-    bool has_devices; /* its rails are NICs, not IP addresses */
-    bool is_software; /* it pins no memory, and its completion queue grows as needed */
+    bool has_devices;     /* its rails are NICs, not IP addresses */
+    bool is_software;     /* it pins no memory, and its completion queue grows as needed */
+    bool shares_mappings; /* among the endpoints of one process */
     bool is_tcp;
     bool is_efa;
     const char *silence_hint;

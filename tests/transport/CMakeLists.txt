@@ -10,3 +10,21 @@ endfunction()
 
 add_test_plugin(unruly WEFT_TRANSPORT_ABI)
 add_test_plugin(future 99)
+
+add_executable(test_conformance conformance.c conformance_closing.c conformance_traffic.c site.c)
+target_include_directories(test_conformance PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_conformance PRIVATE PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
+
+function(add_conformance_test name plugin provider)
+    string(REPLACE ";" "$<SEMICOLON>" provider "${provider}")
+    add_test(NAME conformance_${name} COMMAND test_conformance $<TARGET_FILE:${plugin}> ${provider})
+    set_tests_properties(conformance_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+if(TARGET weft-ofi)
+    add_conformance_test(tcp weft-ofi tcp)
+    add_conformance_test(rxm weft-ofi "tcp;ofi_rxm")
+    add_conformance_test(shm weft-ofi shm)
+    add_conformance_test(rxd weft-ofi "udp;ofi_rxd")
+    add_conformance_test(unruly weft-unruly tcp)
+endif()

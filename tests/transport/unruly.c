@@ -9,7 +9,7 @@
 #include <string.h>
 #include <weft/transport.h>
 
-enum { MOST_HELD = 12, MOST_LATE = 1024 };
+enum { MOST_HELD_FOR_PEER = 12, MOST_HELD = 256, MOST_LATE = 1024 };
 
 struct held {
     bool is_write;
@@ -107,10 +107,12 @@ static void deregister_memory(weft_endpoint_t *endpoint, const weft_region_t *ou
     region->bytes = 0;
 }
 
-static struct held *hold(weft_endpoint_t *endpoint) {
-    return endpoint->nheld == MOST_HELD || draw_below(&endpoint->random, 5) == 0
-               ? NULL
-               : &endpoint->held[endpoint->nheld++];
+/* The limit is for each peer, or what is stuck for one that is gone would stop all others. */
+static struct held *hold(weft_endpoint_t *endpoint, uint64_t peer) {
+    int for_peer = 0;
+    for (int i = 0; i < endpoint->nheld; i++) for_peer += endpoint->held[i].write.peer == peer;
+    bool is_full = for_peer == MOST_HELD_FOR_PEER || endpoint->nheld == MOST_HELD;
+    return is_full || draw_below(&endpoint->random, 5) == 0 ? NULL : &endpoint->held[endpoint->nheld++];
 }
 
 static weft_transport_result_t write_memory(weft_endpoint_t *endpoint, const weft_write_t *write) {
@@ -119,7 +121,7 @@ static weft_transport_result_t write_memory(weft_endpoint_t *endpoint, const wef
     if (!region || source < region->start || source + write->bytes > region->start + region->bytes)
         return fail(endpoint->error, "the source is not registered");
     if (endpoint->writes_left == 0) return fail(endpoint->error, "the cable is cut");
-    struct held *held = hold(endpoint);
+    struct held *held = hold(endpoint, write->peer);
     if (!held) return WEFT_TRANSPORT_AGAIN;
     endpoint->writes_left--;
     *held = (struct held){true, .write = *write};
@@ -129,7 +131,7 @@ static weft_transport_result_t write_memory(weft_endpoint_t *endpoint, const wef
 
 static weft_transport_result_t send_message(weft_endpoint_t *endpoint, uint64_t peer, const void *message,
                                             size_t bytes, void *context) {
-    struct held *held = hold(endpoint);
+    struct held *held = hold(endpoint, peer);
     if (!held) return WEFT_TRANSPORT_AGAIN;
     *held = (struct held){false, .write = {.peer = peer, .bytes = bytes, .context = context}};
     memcpy(held->message, message, bytes);
