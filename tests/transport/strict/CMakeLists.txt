@@ -17,3 +17,5 @@ target_compile_definitions(strict_fabric PRIVATE REAL_LIBFABRIC="${libfabric_LIB
 target_link_options(strict_fabric PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                           -Wl,-z,nodelete)
 target_link_libraries(strict_fabric PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(tests)

@@ -1,0 +1,12 @@
+add_library(strict_rig STATIC rig.c)
+target_include_directories(strict_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_include_directories(strict_rig SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
+target_compile_definitions(strict_rig PRIVATE STRICT_FABRIC="$<TARGET_FILE:strict_fabric>")
+target_link_libraries(strict_rig PUBLIC PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(strict_rig strict_fabric)
+
+weft_add_test(strict_rules SOURCES rules.c USES strict_rig)
+weft_add_test(strict_traffic SOURCES traffic.c USES strict_rig)
+if(TARGET cuda_double)
+    weft_add_test(strict_gpu SOURCES gpu.c USES strict_rig cuda_double)
+endif()
