@@ -1,6 +1,6 @@
 add_library(test_oracle STATIC buffer.c call.c matrix.c message.c numbers.c trial.c)
 target_link_libraries(test_oracle PUBLIC test_support m)
 
-foreach(subject arguments collectives communicators failover failures groups numerics rails transfers)
+foreach(subject arguments collectives communicators failover failures groups network numerics transfers)
     weft_add_test(${subject} SOURCES ${subject}.c USES test_oracle)
 endforeach()

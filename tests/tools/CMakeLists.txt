@@ -3,7 +3,7 @@ target_include_directories(corrupt PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(corrupt PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(corrupt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
 
-foreach(script bench command install namespaces tune)
+foreach(script bench command install namespaces rails_of_tcp tune)
     weft_add_script(${script} ${script} ${PROJECT_BINARY_DIR})
 endforeach()
 

@@ -133,6 +133,7 @@ static void the_pool_keeps_64_slots(struct rank *self) {
     check_call(self->comm, plain_call(ALL_REDUCE, 256 * KIB, 0));
     EXPECT(self->rank == 0 || registrations() > ENDPOINT + RINGS + SLOTS);
     EXPECT(open_registrations() <= ENDPOINT + RINGS + SLOTS);
+    meet(self); /* a message to a rank that has left keeps its slot */
 }
 
 static void memory_grows_with_the_peers_in_use(struct rank *self) {
