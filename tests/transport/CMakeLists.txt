@@ -11,20 +11,38 @@ endfunction()
 add_test_plugin(unruly WEFT_TRANSPORT_ABI)
 add_test_plugin(future 99)
 
-add_executable(test_conformance conformance.c conformance_closing.c conformance_traffic.c site.c)
-target_include_directories(test_conformance PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(test_conformance PRIVATE PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
+add_library(conformance_site STATIC site.c)
+target_include_directories(conformance_site PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(conformance_site PUBLIC PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(test_conformance conformance.c conformance_closing.c conformance_traffic.c)
+target_link_libraries(test_conformance PRIVATE conformance_site)
+
+# add_conformance_test(NAME PLUGIN PROVIDER [VARIABLE=VALUE...])
 function(add_conformance_test name plugin provider)
     string(REPLACE ";" "$<SEMICOLON>" provider "${provider}")
     add_test(NAME conformance_${name} COMMAND test_conformance $<TARGET_FILE:${plugin}> ${provider})
-    set_tests_properties(conformance_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+    set_tests_properties(conformance_${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT "${ARGN}")
 endfunction()
 
-if(TARGET weft-ofi)
-    add_conformance_test(tcp weft-ofi tcp)
-    add_conformance_test(rxm weft-ofi "tcp;ofi_rxm")
-    add_conformance_test(shm weft-ofi shm)
-    add_conformance_test(rxd weft-ofi "udp;ofi_rxd")
-    add_conformance_test(unruly weft-unruly tcp)
+if(NOT TARGET weft-ofi)
+    return()
 endif()
+
+add_conformance_test(tcp weft-ofi tcp)
+add_conformance_test(rxm weft-ofi "tcp;ofi_rxm")
+add_conformance_test(shm weft-ofi shm)
+add_conformance_test(rxd weft-ofi "udp;ofi_rxd")
+add_conformance_test(unruly weft-unruly tcp)
+
+set(strict LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/strict)
+add_conformance_test(efa_direct weft-ofi efa-direct ${strict} STRICT_NICS=4)
+add_conformance_test(efa_short_queues weft-ofi efa-direct ${strict} STRICT_TX=16 STRICT_RX=8 STRICT_CQ=512)
+add_conformance_test(efa_emulated weft-ofi efa ${strict} STRICT_GENERATION=p4d)
+
+weft_add_test(ofi SOURCES ofi.c USES conformance_site)
+target_compile_definitions(test_ofi PRIVATE OFI_PLUGIN="$<TARGET_FILE:weft-ofi>"
+                           STRICT_FABRIC="$<TARGET_FILE:strict_fabric>")
+add_dependencies(test_ofi weft-ofi strict_fabric)
+
+weft_add_script(libfabric_versions versions ${PROJECT_BINARY_DIR})

@@ -1,5 +1,6 @@
 #include "site.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +14,7 @@ struct site sites[MOST_SITES];
 
 static struct transfer transfers[MOST_TRANSFERS];
 static int ntransfers;
+static struct sigaction first_crash_action;
 
 double now(void) {
     struct timespec time;
@@ -23,6 +25,15 @@ double now(void) {
 double patience(void) {
     const char *seconds = getenv("CONFORMANCE_PATIENCE");
     return seconds ? strtod(seconds, NULL) : 20;
+}
+
+/* cmocka would go on after a crash, and then wait for ever for a lock that the plugin held. */
+static void let_crashes_end_the_program(void) {
+    sigaction(SIGSEGV, &first_crash_action, NULL);
+}
+
+__attribute__((constructor)) static void remember_crash_action(void) {
+    sigaction(SIGSEGV, NULL, &first_crash_action);
 }
 
 /* ---- Endpoints ---- */
@@ -41,6 +52,7 @@ static void expect_ok(const struct site *site, weft_transport_result_t result) {
 }
 
 void open_site(struct site *site, bool for_gpu) {
+    let_crashes_end_the_program();
     if (site->memory) munmap(site->memory, 2 * HALF_BYTES);
     *site = (struct site){.info.size = sizeof site->info};
     site->memory = mmap(NULL, 2 * HALF_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
