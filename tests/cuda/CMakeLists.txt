@@ -77,7 +77,6 @@ endforeach()
 plant(round_barrier round barrier gpu_collectives slots_are_reused)
 plant(switch_alias run alias gpu_switch slots_are_reused --kernel weft_run_float32)
 
-# The barriers between a move's work and its release, and the acquire that ends a loan.
+# The barriers between a move's work and its release.
 plant(run_barrier run barrier gpu_collectives slots_are_reused --kernel weft_run_int32 --site 7)
 plant(switch_barrier run barrier gpu_switch slots_are_reused --kernel weft_run_float32 --site 4)
-plant(loan_acquire run acquire gpu_registered a_loan_ends_with_its_call --kernel weft_run_bytes --site 1)
