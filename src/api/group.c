@@ -59,7 +59,7 @@ static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct we
     if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));
     *noted = (struct noted){.comm = comm, .operation = *operation};
     if (length > 0) keep_arrays(noted, length);
-    *(calls->first ? &calls->last->next : &calls->first) = noted;
+    *(calls->last ? &calls->last->next : &calls->first) = noted;
     calls->last = noted;
     calls->count++;
     return WEFT_OK;

@@ -123,7 +123,7 @@ static weft_status_t issue(const char *function, weft_comm_t comm, void *stream,
     weft_status_t status = weft_check_handles(comm, type);
     if (status == WEFT_OK) status = weft_check_op(comm, op, call);
     if (status != WEFT_OK) return weft_reject(function, status);
-    size_t *offsets = malloc(2 * (size_t)comm->nranks * sizeof *offsets);
+    size_t *offsets = calloc(2 * (size_t)comm->nranks, sizeof *offsets);
     if (!offsets) return weft_reject(function, weft_fail_memory("the blocks"));
 
     bool shared = call->shape.collective != WEFT_ALL_TO_ALL_V;
