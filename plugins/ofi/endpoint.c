@@ -1,4 +1,4 @@
-/* Opening and closing an endpoint, and making its peers known. */
+/* Opening an endpoint, and making its peers known. */
 #include "endpoint.h"
 
 #include <rdma/fi_cm.h>
@@ -93,6 +93,7 @@ static bool prepare_requests(weft_endpoint_t *endpoint) {
     weft_region_t region;
     weft_memory_t memory = {sizeof memory, pages, bytes, .gpu = -1, .dmabuf = -1};
     if (ofi_register(endpoint, &memory, &region) != WEFT_TRANSPORT_OK) return false;
+    endpoint->requests_registration = region.handle;
     endpoint->requests_descriptor = ofi_descriptor_of(&region);
     endpoint->unposted_receives =
         chain(endpoint->requests, least(OFI_RECEIVES, endpoint->info->rx_attr->size));
@@ -171,26 +172,4 @@ weft_transport_result_t ofi_connect(weft_endpoint_t *endpoint, const uint8_t *ad
     int inserted = fi_av_insert(endpoint->addresses, address, 1, peer, 0, NULL);
     if (inserted == 1) return WEFT_TRANSPORT_OK;
     return ofi_fail(endpoint, "fi_av_insert", inserted < 0 ? inserted : -FI_EADDRNOTAVAIL);
-}
-
-/* ---- Closing ---- */
-
-/* Operations use their regions until the endpoint is closed, unless the regions are bound to it and keep it
- * open. */
-static void stop_traffic(weft_endpoint_t *endpoint) {
-    bool is_held_open = endpoint->ep && fi_close(&endpoint->ep->fid) == -FI_EBUSY;
-    ofi_deregister_all(endpoint);
-    if (is_held_open) fi_close(&endpoint->ep->fid);
-}
-
-void ofi_destroy(weft_endpoint_t *endpoint) {
-    stop_traffic(endpoint);
-    if (endpoint->addresses) fi_close(&endpoint->addresses->fid);
-    if (endpoint->completions) fi_close(&endpoint->completions->fid);
-    if (endpoint->events) fi_close(&endpoint->events->fid);
-    if (endpoint->domain) fi_close(&endpoint->domain->fid);
-    if (endpoint->fabric) fi_close(&endpoint->fabric->fid);
-    if (endpoint->requests) munmap(endpoint->requests, OFI_REQUESTS_BYTES);
-    endpoint->library->freeinfo(endpoint->offers);
-    free(endpoint);
 }

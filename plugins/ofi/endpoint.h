@@ -41,7 +41,7 @@ struct weft_endpoint {
     struct fid_eq *events;
     struct fid_av *addresses;
     size_t completions_size;
-    struct ofi_registration *registrations;
+    struct ofi_registration *registrations, *requests_registration;
     bool takes_gpu_memory;
     fi_addr_t self; /* known if it takes a GPU's memory */
     weft_endpoint_t *next_parked;
@@ -51,20 +51,22 @@ struct weft_endpoint {
 
 weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_endpoint_options_t *options,
                                  weft_endpoint_t **opened, weft_endpoint_info_t *info);
-void ofi_destroy(weft_endpoint_t *endpoint);
 weft_transport_result_t ofi_connect(weft_endpoint_t *endpoint, const uint8_t *address, uint64_t *peer);
 
-/* ---- parking.c ---- */
+/* ---- closing.c ---- */
 
 void ofi_note_opened(const weft_endpoint_t *endpoint);
 void ofi_close(weft_endpoint_t *endpoint);
+
+/* For one that no peer knows. It may be half built. */
+void ofi_destroy(weft_endpoint_t *endpoint);
 
 /* ---- memory.c ---- */
 
 weft_transport_result_t ofi_register(weft_endpoint_t *endpoint, const weft_memory_t *memory,
                                      weft_region_t *region);
 void ofi_deregister(weft_endpoint_t *endpoint, const weft_region_t *region);
-void ofi_deregister_all(weft_endpoint_t *endpoint);
+void ofi_deregister_all(weft_endpoint_t *endpoint, const struct ofi_registration *spared);
 
 static inline void *ofi_descriptor_of(const weft_region_t *region) {
     return region ? fi_mr_desc(((const struct ofi_registration *)region->handle)->mr) : NULL;

@@ -13,7 +13,7 @@ static const char udp_hint[] =
 
 static const struct ofi_family families[] = {
     {"efa", .has_devices = true, .is_efa = true, .silence_hint = efa_hint},
-    {"verbs", .has_devices = true, .silence_hint = verbs_hint},
+    {"verbs", .has_devices = true, .needs_draining = true, .silence_hint = verbs_hint},
     {"cxi", .has_devices = true},
     {"net", .is_software = true, .is_tcp = true, .silence_hint = tcp_hint},
     {"tcp", .is_software = true, .is_tcp = true, .silence_hint = tcp_hint},

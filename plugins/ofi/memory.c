@@ -78,18 +78,21 @@ weft_transport_result_t ofi_register(weft_endpoint_t *endpoint, const weft_memor
     return WEFT_TRANSPORT_OK;
 }
 
-void ofi_deregister(weft_endpoint_t *endpoint, const weft_region_t *region) {
-    (void)endpoint;
-    struct ofi_registration *registration = region->handle;
+static void deregister(struct ofi_registration *registration) {
     *registration->place = registration->next;
     if (registration->next) registration->next->place = registration->place;
     release(registration);
 }
 
-void ofi_deregister_all(weft_endpoint_t *endpoint) {
-    while (endpoint->registrations) {
-        struct ofi_registration *registration = endpoint->registrations;
-        endpoint->registrations = registration->next;
-        release(registration);
+void ofi_deregister(weft_endpoint_t *endpoint, const weft_region_t *region) {
+    (void)endpoint;
+    deregister(region->handle);
+}
+
+void ofi_deregister_all(weft_endpoint_t *endpoint, const struct ofi_registration *spared) {
+    for (struct ofi_registration *registration = endpoint->registrations, *next; registration;
+         registration = next) {
+        next = registration->next;
+        if (registration != spared) deregister(registration);
     }
 }

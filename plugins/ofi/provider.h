@@ -12,6 +12,7 @@ struct ofi_family {
     bool has_devices;     /* its rails are NICs, not IP addresses */
     bool is_software;     /* it pins no memory, and its completion queue grows as needed */
     bool shares_mappings; /* among the endpoints of one process */
+    bool needs_draining;  /* before an endpoint closes */
     bool is_tcp;
     bool is_efa;
     const char *silence_hint;
