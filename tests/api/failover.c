@@ -79,6 +79,32 @@ static void errors_are_survived_and_named(struct rank *self) {
     EXPECT(any_has_logged(self, "connection abort"));
 }
 
+static void pass_message(const struct rank *self, int from, uint64_t seed) {
+    (self->rank == from ? send_message : receive_message)(self->comm, !self->rank, 0, 8, seed);
+}
+
+static void broadcast_eight(const struct rank *self) {
+    for (uint64_t i = 0; i < 8; i++) check_call(self->comm, plain_call(BROADCAST, 2, i));
+}
+
+/* At the fence, the broadcasts have arrived at rank 1, which has yet to use them. */
+static void what_has_arrived_is_not_sent_again(struct rank *self) {
+    broadcast_eight(self);
+    if (self->rank == 0) broadcast_eight(self);
+    for (int i = 0; i < 40; i++) pass_message(self, i % 2, 0);
+    uint64_t writes = count_nic(STRICT_EVERY_NIC).writes;
+    if (self->rank == 1) command_nic((struct strict_command){STRICT_FAIL, NIC, 1, EIO, UNRESPONSIVE});
+    while (count_nic(NIC).endpoints_opened == 1) {
+        if (self->rank == 1) pass_message(self, 1, 1);
+        sleep_us(20000);
+    }
+    meet(self);
+    if (self->rank == 1) broadcast_eight(self);
+    sleep_us(100000);
+    EXPECT(self->rank == 1 || count_nic(STRICT_EVERY_NIC).writes == writes);
+    meet(self);
+}
+
 static atomic_bool calm;
 
 static void *wreak_havoc(void *seed) {
@@ -113,13 +139,11 @@ static void a_rail_is_dead_from_the_start(struct rank *self) {
 }
 
 static void a_rank_may_leave_while_a_rail_is_cut(struct rank *self) {
-    for (int i = 0; i < 4; i++)
-        (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 8, 0);
+    for (int i = 0; i < 4; i++) pass_message(self, 0, 0);
     meet(self);
     if (self->rank == 1) act_on_nic(STRICT_CUT, NIC);
     meet(self);
-    for (uint64_t i = 0; i < 4; i++)
-        (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 8, i);
+    for (uint64_t i = 0; i < 4; i++) pass_message(self, 0, i);
 }
 
 /* ---- What is no rail's fault, and what no rail can mend ---- */
@@ -169,6 +193,7 @@ int main(int argc, char **argv) {
         JOB(a_cut_rail_is_left_and_taken_back, "abc",
             .settings = EFA(3) " WEFT_RAIL_TIMEOUT=1 WEFT_ALGO=ring"),
         JOB(late_writes_land_nowhere, "ab", .settings = EFA(2)),
+        JOB(what_has_arrived_is_not_sent_again, "ab", .settings = "STRICT_NICS=2"),
         JOB(errors_are_survived_and_named, "abc", .settings = EFA(2)),
         JOB(all_sizes, "aab", .settings = EFA(3) " STRICT_FAIL=0:50:5:13,2:31:103:8"),
         JOB(rails_come_and_go, "abc", .settings = EFA(3)),
