@@ -98,13 +98,14 @@ static int compare_names(const void *left, const void *right) {
     return strverscmp(left, right);
 }
 
-/* An address of each running interface that is of the same sort as `like`, in the order of their names. */
+/* An address of each interface that is of the same sort as `like`, in the order of their names. One without a
+ * carrier counts too, or those after it would not meet their peers'. */
 static int list_matches(const struct ifaddrs *interfaces, const char *filter, const struct ifaddrs *like,
                         struct weft_named_address *found, int capacity) {
     int count = 0;
     for (const struct ifaddrs *each = interfaces; each && count < capacity; each = each->ifa_next)
         if (rate_interface(each, filter) >= 0 && each->ifa_addr->sa_family == like->ifa_addr->sa_family &&
-            (each->ifa_flags & IFF_RUNNING) && !((each->ifa_flags ^ like->ifa_flags) & IFF_LOOPBACK) &&
+            !((each->ifa_flags ^ like->ifa_flags) & IFF_LOOPBACK) &&
             (count == 0 || strcmp(found[count - 1].name, each->ifa_name) != 0))
             found[count++] = name_address(each);
     qsort(found, (size_t)count, sizeof *found, compare_names);

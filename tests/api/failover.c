@@ -146,6 +146,18 @@ static void a_rank_may_leave_while_a_rail_is_cut(struct rank *self) {
     for (uint64_t i = 0; i < 4; i++) pass_message(self, 0, i);
 }
 
+static void a_nic_that_refuses_memory_is_left(struct rank *self) {
+    keep_log();
+    if (self->rank == 1) act_on_nic(STRICT_REFUSE_MEMORY, NIC);
+    meet(self);
+    check_traffic(self, 0);
+    EXPECT(any_has_logged(self, "cannot register memory (see ulimit -l) with rdmap1s0"));
+    rejoin(self, NULL); /* the plugin has buffers of its own, so now the NIC does not even open */
+    check_traffic(self, 1);
+    act_on_nic(STRICT_MEND, NIC);
+    go_on_until_it_is_back(self);
+}
+
 /* ---- What is no rail's fault, and what no rail can mend ---- */
 
 static void a_late_rank_costs_no_rail(struct rank *self) {
@@ -156,8 +168,7 @@ static void a_late_rank_costs_no_rail(struct rank *self) {
 }
 
 static void checks_do_not_put_off_the_timeout(struct rank *self) {
-    if (self->rank == 0) EXPECT_ERROR(weft_barrier(self->comm, NULL), WEFT_TIMED_OUT, "rank 1");
-    meet(self);
+    EXPECT_ERROR(weft_barrier(self->comm, NULL), WEFT_TIMED_OUT, "which is alive");
 }
 
 static void a_death_is_no_rails_fault(struct rank *self) {
@@ -199,11 +210,13 @@ int main(int argc, char **argv) {
         JOB(rails_come_and_go, "abc", .settings = EFA(3)),
         JOB(rails_come_and_go, "abab", .settings = EFA(3) " STRICT_GENERATION=p4d", .long_only = true),
         JOB(a_rail_is_dead_from_the_start, "abcd", .settings = EFA(2) " STRICT_CUT=0"),
+        JOB(a_nic_that_refuses_memory_is_left, "ab", .settings = EFA(2)),
         JOB(a_rank_may_leave_while_a_rail_is_cut, "ab", .settings = EFA(2)),
         JOB(a_late_rank_costs_no_rail, "abc", .settings = EFA(2) " WEFT_RAIL_TIMEOUT=600ms"),
         JOB(a_late_rank_costs_no_rail, "ab",
             .settings = EFA(2) " WEFT_RAIL_TIMEOUT=600ms STRICT_GENERATION=p4d"),
-        JOB(checks_do_not_put_off_the_timeout, "ab", .settings = EFA(2) " WEFT_TIMEOUT=2"),
+        JOB(checks_do_not_put_off_the_timeout, "ab",
+            .settings = EFA(2) " WEFT_TIMEOUT=2 WEFT_PEER_TIMEOUT=0 STRICT_SILENT=mute"),
         JOB(a_death_is_no_rails_fault, "abc", .settings = "STRICT_NICS=2"),
         JOB(silence_is_put_down_to_the_security_group, "ab", .settings = EFA(1) SOON " STRICT_SILENT=on"),
         JOB(silence_is_put_down_to_the_security_group, "ab", .settings = EFA(1) SOON " STRICT_SILENT=mute"),

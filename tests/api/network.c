@@ -63,6 +63,7 @@ static void ranks_with_fewer_rails_are_planned_around(struct rank *self) {
     EXPECT_OK(join_with(self, self->rank == 1 ? "WEFT_RAILS=^rdmap0" : NULL));
     EXPECT(any_has_logged(self, "using 2 of this rank's 3 rails, since rank 1"));
     check_collectives(self->comm, 200 * KIB, 0);
+    EXPECT(count_nic(self->rank == 1 ? 0 : 2).open_registrations[STRICT_HOST] == 0);
 }
 
 static void networks_must_be_alike(struct rank *self) {

@@ -37,7 +37,7 @@ static void write_stripe(struct weft_connection *connection, struct weft_large_m
     if (!weft_headers_match(message->header, (struct weft_header){grant->signature, grant->bytes})) return;
     const weft_region_t *region = NULL;
     if (message->memory && !(region = weft_pool_region(connection->net, message->memory, rail))) {
-        weft_mesh_fail(connection->net->mesh, WEFT_SYSTEM_ERROR);
+        weft_rail_balks(connection->net, connection->remote, rail);
         return;
     }
     connection->remote->sent += !message->started;

@@ -52,7 +52,7 @@ void weft_connection_offer_ring(struct weft_connection *connection, int rail) {
     struct weft_net *net = connection->net;
     const weft_region_t *region = weft_pool_region(net, connection->rings.memory, rail);
     if (!region) {
-        weft_mesh_fail(net->mesh, WEFT_SYSTEM_ERROR);
+        weft_rail_balks(net, connection->remote, rail);
         return;
     }
     weft_send_letter(net->mesh, connection->common.peer,
@@ -67,7 +67,8 @@ void weft_connection_learn_ring(struct weft_connection *connection, const struct
     connection->peer_number = letter->ring.connection;
     connection->rings.peer_least_cells = letter->ring.least_cells;
     connection->peer_rings[letter->rail] =
-        (struct weft_peer_ring){true, letter->ring.address, letter->ring.key};
+        (struct weft_peer_ring){weft_pool_is_on_rail(connection->net, connection->rings.memory, letter->rail),
+                                letter->ring.address, letter->ring.key};
     weft_rings_send_unsent(connection);
 }
 
@@ -115,7 +116,7 @@ void weft_connection_hear(struct weft_connection *connection, int rail, const st
 /* ---- Failing over ---- */
 
 void weft_connection_fence(struct weft_connection *connection, int rail) {
-    connection->peer_rings[rail].is_known = false;
+    connection->peer_rings[rail].is_usable = false;
     weft_bulk_fence(connection, rail);
     weft_landing_fence(connection, rail);
     weft_rings_report(connection, rail);

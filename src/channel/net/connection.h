@@ -86,7 +86,7 @@ struct weft_connection {
     struct weft_rings rings;
     struct weft_bulk bulk;
     struct weft_peer_ring {
-        bool is_known; /* in this epoch */
+        bool is_usable; /* known in this epoch, and the mirror is registered */
         uint64_t address, key;
     } peer_rings[]; /* by rail */
 };

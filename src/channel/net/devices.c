@@ -112,7 +112,7 @@ static void choose_interfaces(struct weft_net *net) {
 
 void weft_warn_of_fallback(const struct weft_net *net) {
     struct weft_machine machine;
-    if (!net->rails->info.is_fallback || detect_machine(net, &machine) != WEFT_OK) return;
+    if (!net->info.is_fallback || detect_machine(net, &machine) != WEFT_OK) return;
     int nic = 0;
     while (nic < machine.nnics && machine.nics[nic].kind == WEFT_ETHERNET) nic++;
     if (nic < machine.nnics)

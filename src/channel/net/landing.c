@@ -20,7 +20,7 @@ static void grant_stripe(struct weft_connection *connection, int stripe, int rai
     struct weft_landing *landing = &connection->bulk.landing;
     const weft_region_t *region = weft_pool_region(connection->net, landing->memory, rail);
     if (!region) {
-        weft_mesh_fail(connection->net->mesh, WEFT_SYSTEM_ERROR);
+        weft_rail_balks(connection->net, connection->remote, rail);
         return;
     }
     uint32_t offset = start_of(landing, stripe);
@@ -71,8 +71,10 @@ void weft_landing_flushed(struct weft_connection *connection, uint32_t stripe) {
     landing->stripes[stripe].state = WEFT_LANDED;
     if (--landing->missing > 0) return;
     connection->bulk.landed = connection->received + 1;
+    /* This rank may not poll again, and that rail has just shown that it needs no handshake. */
     if (weft_net_fails_over(connection->net))
-        weft_connection_note(connection, -1, (struct weft_note){.kind = WEFT_NOTE_CREDIT});
+        weft_connection_note(connection, landing->stripes[stripe].rail,
+                             (struct weft_note){.kind = WEFT_NOTE_CREDIT});
     weft_parting_count_message(connection->net, connection->remote);
 }
 

@@ -11,21 +11,20 @@ enum { EVENTS = 32 };
 
 /* ---- Opening and closing ---- */
 
-/* A NIC that does not open is left out, unless it is the last. */
+/* A NIC that does not open keeps its place, so that the others meet their peers', and is tried again later.
+ */
 static weft_status_t open_rails(struct weft_net *net) {
-    int opened = 0;
-    for (int i = 0; i < net->nrails; i++) {
-        struct weft_rail *rail = &net->rails[opened];
-        *rail = net->rails[i];
-        if (weft_rail_open(net, rail))
-            opened++;
-        else if (opened == 0 && i == net->nrails - 1)
-            return weft_fail(WEFT_SYSTEM_ERROR, "rank %d cannot open the network: %s", weft_net_rank(net),
-                             rail->error);
-        else
-            weft_warn_once("rank %d does without %s: %s", weft_net_rank(net), rail->device.name, rail->error);
-    }
-    net->nrails = opened;
+    const struct weft_rail *first = NULL;
+    for (struct weft_rail *rail = net->rails; rail < net->rails + net->nrails; rail++)
+        if (weft_rail_open(net, rail) && !first) first = rail;
+    if (!first)
+        return weft_fail(WEFT_SYSTEM_ERROR, "rank %d cannot open the network: %s", weft_net_rank(net),
+                         net->rails->error);
+    net->info = first->info;
+    for (const struct weft_rail *rail = net->rails; rail < net->rails + net->nrails; rail++)
+        if (!rail->endpoint)
+            weft_warn_once("rank %d does without %s for now: %s", weft_net_rank(net), rail->device.name,
+                           rail->error);
     return WEFT_OK;
 }
 
@@ -54,7 +53,7 @@ static weft_status_t compare_cards(struct weft_net *net, const struct card *card
 static weft_status_t agree_on_rails(struct weft_net *net) {
     const struct weft_mesh_options *options = &net->mesh->options;
     struct card own = {.nrails = net->nrails}, *cards = calloc((size_t)options->cluster->nranks, sizeof own);
-    memcpy(own.fabric, net->rails->info.fabric, sizeof own.fabric);
+    memcpy(own.fabric, net->info.fabric, sizeof own.fabric);
     weft_status_t status = cards ? weft_control_all_gather(options->control, &own, cards, sizeof own)
                                  : weft_fail_memory("the peers' networks");
     if (status == WEFT_OK) status = compare_cards(net, cards);
@@ -66,6 +65,7 @@ static void sum_up_rails(struct weft_net *net) {
     char names[400] = "";
     net->writes_from_any_memory = net->takes_gpu_memory = true;
     for (const struct weft_rail *rail = net->rails; rail < net->rails + net->nrails; rail++) {
+        if (!rail->endpoint) continue;
         size_t most = rail->info.most_arrivals, used = strlen(names);
         net->writes_from_any_memory &= rail->info.writes_from_any_memory != 0;
         net->takes_gpu_memory &= rail->info.takes_gpu_memory && net->plugin.flush;
@@ -73,7 +73,7 @@ static void sum_up_rails(struct weft_net *net) {
         snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", rail->device.name);
     }
     weft_log(WEFT_LOG_INFO, "rank %d: the network is %.63s, on %d rail%s: %s", weft_net_rank(net),
-             net->rails->info.fabric, net->nrails, net->nrails == 1 ? "" : "s", names);
+             net->info.fabric, net->nrails, net->nrails == 1 ? "" : "s", names);
     weft_warn_of_fallback(net);
 }
 
@@ -185,6 +185,13 @@ static bool handle_note(struct weft_net *net, int rail, const weft_event_t *even
     return connection != NULL;
 }
 
+/* A peer that closes causes these too. If a message was lost with one, a tally will show that, and cite it.
+ */
+static void keep_report(const struct weft_net *net, struct weft_rail *rail) {
+    memcpy(rail->report, rail->error, sizeof rail->report);
+    weft_log(WEFT_LOG_INFO, "rank %d: the network reports: %s", weft_net_rank(net), rail->error);
+}
+
 static bool handle(struct weft_net *net, int rail, const weft_event_t *event) {
     if (event->kind == WEFT_EVENT_WRITTEN) return handle_write(net, rail, event->immediate);
     if (event->kind == WEFT_EVENT_MESSAGE) return handle_note(net, rail, event);
@@ -192,9 +199,8 @@ static bool handle(struct weft_net *net, int rail, const weft_event_t *event) {
     bool matters = operation && operation->kind != WEFT_PROBE;
     if (operation)
         weft_operation_end(net, operation, event->kind == WEFT_EVENT_FAILED);
-    else /* A peer that closes causes these too. If a message was lost with it, a tally will show that. */
-        weft_log(WEFT_LOG_INFO, "rank %d: the network reports: %s", weft_net_rank(net),
-                 net->rails[rail].error);
+    else
+        keep_report(net, &net->rails[rail]);
     return matters;
 }
 

@@ -23,6 +23,10 @@ static struct weft_path_state *path_of(const struct weft_net_operation *operatio
     return &operation->remote->paths[operation->rail].now;
 }
 
+static bool is_wanted(const struct weft_net_operation *operation) {
+    return !operation->remote->leaving || operation->kind == WEFT_FLUSH;
+}
+
 /* ---- Ending ---- */
 
 static void forget(struct weft_net *net, struct weft_net_operation *operation) {
@@ -41,7 +45,7 @@ static void report_failure(struct weft_net *net, const struct weft_net_operation
     int peer = operation->remote->rank;
     const struct weft_rail *rail = &net->rails[operation->rail];
     if (weft_net_fails_over(net) || (operation->kind == WEFT_NOTE && operation->note.kind != WEFT_NOTE_GRANT))
-        weft_watch_doubt(net, operation->remote, operation->rail);
+        weft_watch_doubt(net, operation->remote, operation->rail, rail->error);
     else
         weft_mesh_suspect(net->mesh, peer,
                           weft_fail(WEFT_PEER_FAILED, "rank %d lost its network connection to %s: %s",
@@ -51,8 +55,7 @@ static void report_failure(struct weft_net *net, const struct weft_net_operation
 
 void weft_operation_end(struct weft_net *net, struct weft_net_operation *operation, bool failed) {
     if (operation->kind != WEFT_PROBE) path_of(operation)->events++;
-    if (failed && operation->kind != WEFT_PROBE && !operation->remote->leaving)
-        report_failure(net, operation);
+    if (failed && operation->kind != WEFT_PROBE && is_wanted(operation)) report_failure(net, operation);
     if (!failed && operation->kind == WEFT_FLUSH)
         weft_landing_flushed(operation->connection, operation->write.immediate);
     forget(net, operation);
@@ -116,7 +119,7 @@ void weft_operations_retry(struct weft_net *net) {
         for (struct weft_net_operation *next; refused; refused = next) {
             next = refused->next;
             net->nrefused--;
-            if (refused->remote->leaving && refused->kind != WEFT_FLUSH)
+            if (!is_wanted(refused))
                 forget(net, refused);
             else
                 net->queue_moved |= submit(net, refused);

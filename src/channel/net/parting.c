@@ -28,10 +28,12 @@ void weft_net_start_leaving(struct weft_net *net) {
 
 void weft_parting_hear(struct weft_net *net, struct weft_remote *remote, const struct weft_letter *letter) {
     /* A peer that leaves wants nothing more, which is as good as a confirmation. */
+    bool is_leaving_too = remote->unconfirmed;
     net->parting -= remote->unconfirmed;
     remote->unconfirmed = false;
-    if (letter->kind != WEFT_LETTER_LEAVING) return;
-    remote->leaving = remote->to_confirm = true;
+    remote->leaving |= letter->kind == WEFT_LETTER_LEAVING;
+    if (letter->kind != WEFT_LETTER_LEAVING || is_leaving_too) return;
+    remote->to_confirm = true;
     remote->its_sent = letter->count;
     net->parting++;
     confirm_if_complete(net, remote);

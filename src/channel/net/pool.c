@@ -30,13 +30,13 @@ static struct weft_net_memory *describe(struct weft_net *net, struct weft_buffer
     return memory;
 }
 
-static bool is_on_rail(const struct weft_net *net, const struct weft_net_memory *memory, int rail) {
+bool weft_pool_is_on_rail(const struct weft_net *net, const struct weft_net_memory *memory, int rail) {
     return net->rails[rail].endpoint && memory->rails[rail].life == net->rails[rail].life;
 }
 
 static void discard(struct weft_net *net, struct weft_net_memory *memory) {
     for (int rail = 0; rail < net->nrails; rail++)
-        if (is_on_rail(net, memory, rail))
+        if (weft_pool_is_on_rail(net, memory, rail))
             net->plugin.deregister_memory(net->rails[rail].endpoint, &memory->rails[rail].region);
     if (memory->use == WEFT_FOR_RINGS || memory->use == WEFT_FOR_SLOT)
         munmap(memory->buffer.start, memory->buffer.bytes);
@@ -60,7 +60,7 @@ const weft_region_t *weft_pool_region(struct weft_net *net, struct weft_net_memo
     const struct weft_rail *on = &net->rails[rail];
     const struct weft_buffer *buffer = &memory->buffer;
     weft_region_t *region = &memory->rails[rail].region;
-    if (is_on_rail(net, memory, rail)) return region;
+    if (weft_pool_is_on_rail(net, memory, rail)) return region;
     weft_memory_t span = {sizeof span, buffer->start, buffer->bytes, buffer->gpu, buffer->dmabuf};
     if (net->plugin.register_memory(on->endpoint, &span, region) == WEFT_TRANSPORT_OK)
         return memory->rails[rail].life = on->life, region;
@@ -137,7 +137,7 @@ struct weft_net_memory *weft_pool_take_in_place(struct weft_net *net, const void
 weft_status_t weft_net_register(struct weft_net *net, const struct weft_buffer *buffer, uintptr_t *number) {
     if (buffer->gpu >= 0 && !net->takes_gpu_memory)
         return weft_fail(WEFT_SYSTEM_ERROR, "the network, %.63s, does not take a GPU's memory",
-                         net->rails->info.fabric);
+                         net->info.fabric);
     struct weft_net_memory *memory = describe(net, *buffer, WEFT_FOR_BUFFER);
     if (!memory) return WEFT_OUT_OF_MEMORY;
     for (int rail = 0; rail < net->nrails; rail++)

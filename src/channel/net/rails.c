@@ -9,14 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const int64_t between_attempts = 2 * WEFT_SECOND;
+static void put_off_reopening(struct weft_rail *rail) {
+    enum { MOST_DOUBLINGS = 7 };
+    rail->reopen_at = weft_now() + (WEFT_SECOND / 2 << rail->setbacks);
+    rail->setbacks += rail->setbacks < MOST_DOUBLINGS;
+}
 
 bool weft_rail_open(struct weft_net *net, struct weft_rail *rail) {
     weft_endpoint_options_t options = weft_rail_options(net, rail);
     weft_endpoint_info_t info = {.size = sizeof info};
     weft_endpoint_t *endpoint = NULL;
     if (net->plugin.open(&options, &endpoint, &info) != WEFT_TRANSPORT_OK) {
-        rail->reopen_at = weft_now() + between_attempts;
+        put_off_reopening(rail);
         return false;
     }
     rail->endpoint = endpoint;
@@ -60,11 +64,9 @@ void weft_remote_hear_endpoint(struct weft_net *net, struct weft_remote *remote,
     if (letter->asks) announce(net, remote, letter->rail, false);
     if (!rail->endpoint || path->connected) return;
     if (net->plugin.connect(rail->endpoint, letter->endpoint, &path->handle) != WEFT_TRANSPORT_OK) {
-        weft_mesh_fail(net->mesh,
-                       weft_fail(WEFT_SYSTEM_ERROR, "rank %d cannot use the network address of %s: %s",
-                                 weft_net_rank(net),
-                                 weft_control_name(net->mesh->options.control, remote->rank).text,
-                                 rail->error));
+        weft_set_error("rank %d cannot use the network address of %s: %s", weft_net_rank(net),
+                       weft_control_name(net->mesh->options.control, remote->rank).text, rail->error);
+        weft_rail_balks(net, remote, letter->rail);
         return;
     }
     path->connected = true;
@@ -96,17 +98,28 @@ int weft_remote_count_up(const struct weft_net *net, const struct weft_remote *r
 
 /* ---- Failures ---- */
 
+/* A new endpoint would most likely balk too, so it stays closed for a while. */
+void weft_rail_balks(struct weft_net *net, struct weft_remote *remote, int rail) {
+    if (!weft_net_fails_over(net)) {
+        weft_mesh_fail(net->mesh, WEFT_SYSTEM_ERROR);
+        return;
+    }
+    if (net->rails[rail].reopen_at < weft_now()) put_off_reopening(&net->rails[rail]);
+    weft_watch_doubt(net, remote, rail, weft_error_text());
+}
+
 void weft_rail_fence(struct weft_net *net, int rail, uint32_t epoch) {
     struct weft_rail *fenced = &net->rails[rail];
     weft_rail_close(net, fenced);
     weft_operations_drop(net, rail);
     fenced->epoch = epoch;
+    *fenced->report = '\0';
     for (struct weft_remote *remote = net->remotes; remote; remote = remote->next)
         remote->paths[rail].now = (struct weft_path_state){0};
     for (uint32_t i = 0; i < net->nconnections; i++) weft_connection_fence(net->connections[i], rail);
     for (uint32_t i = 0; i < net->nconnections; i++) weft_connection_repair(net->connections[i]);
 
-    if (!weft_rail_open(net, fenced))
+    if (weft_now() >= fenced->reopen_at && !weft_rail_open(net, fenced))
         weft_warn_once("rank %d cannot open rail %d (%s) again, and does without it for now: %s",
                        weft_net_rank(net), rail, fenced->device.name, fenced->error);
     for (const struct weft_remote *remote = net->remotes; remote; remote = remote->next)

@@ -90,7 +90,7 @@ void *weft_rings_claim(const struct weft_connection *connection) {
 static int next_rail(struct weft_connection *connection) {
     for (int tried = 0; tried < connection->net->nrails; tried++) {
         int rail = weft_remote_next_rail(connection->net, connection->remote, &connection->next_rail);
-        if (rail < 0 || connection->peer_rings[rail].is_known) return rail;
+        if (rail < 0 || connection->peer_rings[rail].is_usable) return rail;
     }
     return UNSENT;
 }

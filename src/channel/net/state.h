@@ -38,8 +38,10 @@ struct weft_rail {
     uint32_t epoch; /* each failure of this rail, anywhere in the job, starts a new one */
     uint32_t life;  /* counts the endpoints that it has had */
     int64_t reopen_at;
+    int setbacks; /* in opening it, connecting or registering */
     struct weft_net_operation *refused, *last_refused;
     char error[WEFT_TRANSPORT_TEXT_BYTES];
+    char report[WEFT_TRANSPORT_TEXT_BYTES]; /* the latest error in this epoch that named no operation */
 };
 
 struct weft_net_path {
@@ -50,6 +52,7 @@ struct weft_net_path {
         bool known;     /* and the peer has this rank's */
         bool up;
         bool doubted; /* an operation failed, perhaps only because the peer did */
+        bool accused; /* and a check has gone out since */
         bool owes_pong;
         int unended, pings;       /* operations that the plugin has, or will have */
         uint64_t posted, arrived; /* writes and notes, but not pings */
@@ -82,7 +85,7 @@ struct weft_remote {
     bool owes_tallies;
     int64_t checked_at, between_checks, cut_off_since;
     int strikes; /* paths that were given up since a message last got through */
-    char cause[WEFT_TRANSPORT_TEXT_BYTES];
+    char cause[WEFT_TRANSPORT_TEXT_BYTES + 128];
 
     struct weft_net_path paths[];
 };
@@ -105,6 +108,7 @@ struct weft_net {
     weft_transport_t plugin;
     int nrails;
     struct weft_rail rails[WEFT_MOST_RAILS];
+    weft_endpoint_info_t info; /* of the first that opened */
     bool writes_from_any_memory, takes_gpu_memory;
     size_t most_arrivals, arrivals_promised;
     unsigned next_for_stripe, next_for_note;
@@ -156,6 +160,10 @@ void weft_rail_close(struct weft_net *net, struct weft_rail *rail);
 void weft_rail_fence(struct weft_net *net, int rail, uint32_t epoch);
 void weft_rail_retry(struct weft_net *net, int rail, int64_t now);
 
+/* The NIC has refused memory or an address, as this thread's message says. With other rails, that is no
+ * fault. */
+void weft_rail_balks(struct weft_net *net, struct weft_remote *remote, int rail);
+
 /* NULL after raising a fault. A new one is told of this rank's endpoints. */
 struct weft_remote *weft_remote_of(struct weft_net *net, int peer);
 void weft_remote_hear_endpoint(struct weft_net *net, struct weft_remote *remote,
@@ -172,6 +180,8 @@ int weft_remote_count_up(const struct weft_net *net, const struct weft_remote *r
 struct weft_net_memory *weft_pool_map_rings(struct weft_net *net, size_t bytes);
 struct weft_net_memory *weft_pool_take_slot(struct weft_net *net);
 const weft_region_t *weft_pool_region(struct weft_net *net, struct weft_net_memory *memory, int rail);
+
+bool weft_pool_is_on_rail(const struct weft_net *net, const struct weft_net_memory *memory, int rail);
 
 /* A registered buffer that holds these bytes, or they themselves where that beats a slot; or NULL. */
 struct weft_net_memory *weft_pool_take_in_place(struct weft_net *net, const void *start, size_t bytes);
@@ -221,8 +231,8 @@ void weft_watch_paths(struct weft_net *net);
 /* This rank polls for a while, whether or not it is in a call. */
 void weft_watch_attend(struct weft_net *net);
 
-/* An operation has failed, for the cause in the rail's `error`. */
-void weft_watch_doubt(struct weft_net *net, struct weft_remote *remote, int rail);
+/* An operation has failed. The path is given up if the peer turns out to be well. */
+void weft_watch_doubt(struct weft_net *net, struct weft_remote *remote, int rail, const char *cause);
 void weft_watch_hear_check(struct weft_net *net, struct weft_remote *remote,
                            const struct weft_letter *letter);
 void weft_watch_hear_tally(struct weft_net *net, struct weft_remote *remote,

@@ -4,7 +4,7 @@
  * much it has sent on each, and compares that with what has come. The answer also shows that the peer is
  * alive, and that the path is to blame. A job whose calls do not wait long pays nothing for this. */
 #include "base/log.h"
-#include "channel/net/state.h"
+#include "channel/net/connection.h"
 
 #include <stdio.h>
 
@@ -41,7 +41,7 @@ void weft_watch_attend(struct weft_net *net) {
 /* ---- Giving a path up ---- */
 
 static void give_up_peer(struct weft_net *net, const struct weft_remote *remote) {
-    const char *hint = net->rails->info.silence_hint;
+    const char *hint = net->info.silence_hint;
     weft_mesh_fail(
         net->mesh,
         weft_fail(WEFT_SYSTEM_ERROR,
@@ -79,16 +79,18 @@ static void check(const struct weft_net *net, struct weft_remote *remote, bool i
     if (remote->owes_tallies) return;
     remote->owes_tallies = true;
     remote->checked_at = now;
+    for (int rail = 0; rail < net->nrails; rail++)
+        remote->paths[rail].now.accused = remote->paths[rail].now.doubted;
     weft_send_letter(
         net->mesh, remote->rank,
         (struct weft_letter){WEFT_LETTER_CHECK,
                              .check = {is_stalled, is_stalled && has_work_for_peer(net, remote)}});
 }
 
-void weft_watch_doubt(struct weft_net *net, struct weft_remote *remote, int rail) {
+void weft_watch_doubt(struct weft_net *net, struct weft_remote *remote, int rail, const char *cause) {
     if (remote->paths[rail].now.doubted) return;
     remote->paths[rail].now.doubted = true;
-    snprintf(remote->cause, sizeof remote->cause, "%s", net->rails[rail].error);
+    snprintf(remote->cause, sizeof remote->cause, "%s", cause);
     check(net, remote, false, weft_now());
 }
 
@@ -131,18 +133,19 @@ static void examine_all_paths(struct weft_net *net, struct weft_remote *remote) 
 void weft_watch_hear_tally(struct weft_net *net, struct weft_remote *remote,
                            const struct weft_letter *letter) {
     int rail = letter->rail;
-    if (remote->paths[rail].now.doubted && !remote->leaving) {
+    if (remote->paths[rail].now.accused) {
         blame(net, remote, rail);
     } else if (letter->epoch == net->rails[rail].epoch && is_silent(net, remote, rail, letter->count)) {
-        snprintf(remote->cause, sizeof remote->cause, "nothing has got through for %g s (%s)",
+        snprintf(remote->cause, sizeof remote->cause, "nothing has got through for %g s (%s)%s%s",
                  weft_seconds(patience(net)),
-                 weft_net_fails_over(net) ? "WEFT_RAIL_TIMEOUT" : "WEFT_PEER_TIMEOUT");
+                 weft_net_fails_over(net) ? "WEFT_RAIL_TIMEOUT" : "WEFT_PEER_TIMEOUT",
+                 *net->rails[rail].report ? ", after " : "", net->rails[rail].report);
         blame(net, remote, rail);
     }
     if (rail < net->nrails - 1) return;
     remote->owes_tallies = false;
     examine_all_paths(net, remote);
-    for (rail = 0; rail < net->nrails && !remote->leaving; rail++)
+    for (rail = 0; rail < net->nrails; rail++)
         if (remote->paths[rail].now.doubted) check(net, remote, false, weft_now());
 }
 
@@ -189,10 +192,17 @@ static void forget_silence(const struct weft_net *net, struct weft_remote *remot
     remote->cut_off_since = 0;
 }
 
+/* A rank that has posted a large message may be waiting only for others, yet it alone can miss the grant. */
+static bool is_needed(const struct weft_remote *remote) {
+    bool needed = remote->awaited || remote->to_confirm;
+    for (const struct weft_connection *each = remote->connections; each && !needed; each = each->next)
+        needed = !weft_bulk_settled(each);
+    return needed;
+}
+
 /* One that is heard from is checked too, though seldom, since only one of its channels may be stuck. */
 static void watch_remote(const struct weft_net *net, struct weft_remote *remote, bool was_away, int64_t now) {
-    bool is_awaited = remote->awaited || remote->to_confirm,
-         awaited = is_awaited && remote->was_awaited && !was_away;
+    bool is_awaited = is_needed(remote), awaited = is_awaited && remote->was_awaited && !was_away;
     remote->was_awaited = is_awaited;
     if (!awaited) forget_silence(net, remote);
     if (remote->checked_at == 0) remote->checked_at = now;

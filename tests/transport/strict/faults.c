@@ -11,8 +11,9 @@ static void apply(struct strict_command command, struct nic *nic) {
         nic->transmits_since_failing = 0;
         break;
     case STRICT_CUT: nic->cut = true; break;
+    case STRICT_REFUSE_MEMORY: nic->refuses_memory = true; break;
     case STRICT_MEND:
-        nic->cut = false;
+        nic->cut = nic->refuses_memory = false;
         nic->failure.every = 0;
         break;
     case STRICT_HOLD: nic->holding = true; break;

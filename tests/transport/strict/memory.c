@@ -152,12 +152,19 @@ static void publish(struct region *region, void *context) {
     nics[domain->nic].counters.open_registrations[region->memory]++;
 }
 
+static bool refuses_memory(int nic) {
+    lock();
+    bool refuses = nics[nic].refuses_memory;
+    unlock();
+    return refuses;
+}
+
 static int register_by_attributes(struct fid *handle, const struct fi_mr_attr *attr, uint64_t flags,
                                   struct fid_mr **opened) {
     struct region *region = zeroed(sizeof *region);
     region->domain = (struct domain *)handle;
     region->access = attr->access;
-    int code = pin(region, attr, flags);
+    int code = refuses_memory(region->domain->nic) ? -FI_ENOMEM : pin(region, attr, flags);
     if (code != 0) {
         free_region(region);
         return code;

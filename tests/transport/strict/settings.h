@@ -21,7 +21,7 @@ struct settings {
 };
 
 struct nic {
-    bool cut, holding;
+    bool cut, holding, refuses_memory;
     struct strict_command failure; /* none if `every` is 0 */
     uint64_t transmits_since_failing;
     struct strict_counters counters;

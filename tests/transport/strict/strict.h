@@ -7,12 +7,13 @@
 enum { STRICT_EVERY_NIC = -1 };
 
 enum strict_action {
-    STRICT_COUNT,   /* changes nothing */
-    STRICT_FAIL,    /* every k-th transmit from now on ends in an error; every other of those is delivered */
-    STRICT_CUT,     /* whatever would leave or arrive is lost, without a completion */
-    STRICT_MEND,    /* ends STRICT_CUT and STRICT_FAIL */
-    STRICT_HOLD,    /* writes that arrive wait, neither placed nor completed */
-    STRICT_RELEASE, /* they land soon after, if their endpoint is still open and their key valid */
+    STRICT_COUNT, /* changes nothing */
+    STRICT_FAIL,  /* every k-th transmit from now on ends in an error; every other of those is delivered */
+    STRICT_CUT,   /* whatever would leave or arrive is lost, without a completion */
+    STRICT_REFUSE_MEMORY, /* registrations fail */
+    STRICT_MEND,          /* ends those three */
+    STRICT_HOLD,          /* writes that arrive wait, neither placed nor completed */
+    STRICT_RELEASE,       /* they land soon after, if their endpoint is still open and their key valid */
 };
 
 enum strict_memory { STRICT_HOST, STRICT_GPU_BY_DMABUF, STRICT_GPU_BY_ADDRESS, STRICT_MEMORY_KINDS };
