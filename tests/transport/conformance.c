@@ -157,7 +157,8 @@ static int load_and_open(const char *path) {
 int main(int argc, char **argv) {
     if (argc < 2) return refuse(2, "usage: test_conformance PLUGIN [PROVIDER [PATTERN]]");
     if (argc > 2) provider = argv[2];
-    if (argc > 3) cmocka_set_test_filter(argv[3]);
+    if (argc > 3 && *argv[3] == '!') cmocka_set_skip_filter(argv[3] + 1);
+    if (argc > 3 && *argv[3] != '!') cmocka_set_test_filter(argv[3]);
     struct process at_start;
     observe(&at_start);
     keep_to_last_cpu(at_start.cpus);

@@ -10,14 +10,15 @@ static struct site *const a = &sites[0], *const b = &sites[1], *const bystander 
 
 /* Offers more than sockets hold, without looking at what becomes of it. */
 static void flood(struct site *from, const struct site *to) {
-    weft_write_t write = {from->peers[to - sites],
-                          from->memory,
-                          &from->region,
-                          WEFT_TRANSPORT_WRITE_BYTES,
-                          to->region.address + 2 * HALF_BYTES - WEFT_TRANSPORT_WRITE_BYTES,
-                          to->region.key,
-                          UINT32_MAX,
-                          from};
+    size_t unused = HALF_BYTES - WEFT_TRANSPORT_WRITE_BYTES;
+    weft_write_t write = {.peer = from->peers[to - sites],
+                          .source = from->memory + unused,
+                          .region = &from->region,
+                          .bytes = WEFT_TRANSPORT_WRITE_BYTES,
+                          .address = to->region.address + HALF_BYTES + unused,
+                          .key = to->region.key,
+                          .immediate = UINT32_MAX,
+                          .context = from};
     for (int i = 0; i < FLOOD; i++) {
         plugin->write(from->endpoint, &write);
         plugin->send(from->endpoint, write.peer, "flood", 5, from);
@@ -49,7 +50,7 @@ static void expect_memory_left_alone(const struct site *closed) {
                 !memcmp(closed->memory, closed->memory + 1, 2 * HALF_BYTES - 1));
 }
 
-CASE(a_target_closes_under_writes) {
+CASE(close_comes_under_a_peers_writes) {
     open_for_trouble();
     flood(a, b);
     close_promptly(b);
@@ -57,7 +58,7 @@ CASE(a_target_closes_under_writes) {
     close_promptly(a);
 }
 
-CASE(a_source_closes_with_writes_in_flight) {
+CASE(close_comes_with_writes_in_flight) {
     open_for_trouble();
     a->is_stalled = true;
     flood(b, a);
@@ -86,7 +87,7 @@ CASE(close_comes_during_first_contact) {
 }
 
 /* The peer keeps its endpoint, with whatever is stuck there. */
-CASE(a_reopened_endpoint_is_a_new_peer) {
+CASE(close_and_open_make_a_new_peer) {
     open_for_trouble();
     for (int round = 0; round < 3; round++) {
         weft_endpoint_info_t old = b->info;
@@ -105,9 +106,9 @@ CASE(a_reopened_endpoint_is_a_new_peer) {
 
 int test_closing(void) {
     const struct CMUnitTest closing[] = {
-        ON_BENCH(a_target_closes_under_writes),      ON_BENCH(a_source_closes_with_writes_in_flight),
-        ON_BENCH(close_waits_for_no_silent_peer),    ON_BENCH(close_comes_during_first_contact),
-        ON_BENCH(a_reopened_endpoint_is_a_new_peer),
+        ON_BENCH(close_comes_under_a_peers_writes), ON_BENCH(close_comes_with_writes_in_flight),
+        ON_BENCH(close_waits_for_no_silent_peer),   ON_BENCH(close_comes_during_first_contact),
+        ON_BENCH(close_and_open_make_a_new_peer),
     };
     return cmocka_run_group_tests(closing, NULL, NULL);
 }

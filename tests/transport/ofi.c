@@ -1,6 +1,8 @@
 /* What the libfabric plugin promises beyond transport.h. libfabric and the strict fabric read their settings
  * once, so each case has a process of its own. */
 #include "site.h"
+#include "small_gpu.h"
+#include "strict/strict.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -132,6 +134,51 @@ static void gpu_memory_is_refused(void) {
     expect_words(a->error, "GPU");
 }
 
+static weft_region_t register_gpu(struct site *site, enum strict_memory way) {
+    weft_region_t region;
+    struct strict_counters counters;
+    weft_memory_t memory = {sizeof memory, small_gpu_memory(), SMALL_GPU_BYTES, SMALL_GPU_ORDINAL,
+                            SMALL_GPU_DMABUF};
+    if (plugin->register_memory(site->endpoint, &memory, &region) != WEFT_TRANSPORT_OK)
+        fail_msg("%s", site->error);
+    strict_control_fn *control = dlsym(dlopen(STRICT_FABRIC, RTLD_NOW), "strict_control");
+    control((struct strict_command){STRICT_COUNT, .nic = STRICT_EVERY_NIC}, &counters);
+    assert_int_equal(counters.open_registrations[way], 1);
+    return region;
+}
+
+static bool b_reports(weft_event_kind_t kind, const void *context) {
+    weft_event_t event;
+    return plugin->poll(b->endpoint, &event, 1) == 1 && event.kind == kind &&
+           (!context || event.context == context);
+}
+
+static void expect_flush_to_reveal_write(enum strict_memory way) {
+    open_site(a, true);
+    open_site(b, true);
+    introduce(a, b);
+    a->expects_failures = b->is_stalled = true;
+    weft_region_t region = register_gpu(b, way);
+    memset(a->memory, 7, 100);
+    weft_write_t write = {a->peers[1],        a->memory,  &a->region,  100,
+                          region.address + 9, region.key, .context = a};
+    POLL_UNTIL(plugin->write(a->endpoint, &write) == WEFT_TRANSPORT_OK);
+    POLL_UNTIL(b_reports(WEFT_EVENT_WRITTEN, NULL));
+    assert_int_equal(small_gpu_memory()[9], 0);
+    uint64_t last_byte = region.address + SMALL_GPU_BYTES - 1;
+    POLL_UNTIL(plugin->flush(b->endpoint, &region, last_byte, b) == WEFT_TRANSPORT_OK);
+    POLL_UNTIL(b_reports(WEFT_EVENT_SENT, b));
+    assert_memory_equal(small_gpu_memory() + 9, a->memory, 100);
+}
+
+static void a_dmabuf_comes_first(void) {
+    expect_flush_to_reveal_write(STRICT_GPU_BY_DMABUF);
+}
+
+static void the_plain_address_comes_next(void) {
+    expect_flush_to_reveal_write(STRICT_GPU_BY_ADDRESS);
+}
+
 /* ---- Running ---- */
 
 static const struct trial {
@@ -163,6 +210,9 @@ static const struct trial {
     STRICT(silence_names_the_security_group, "STRICT_SILENT=on"),
     STRICT(a_failure_has_the_providers_code, "STRICT_FAIL=0:1:103:13"),
     STRICT(gpu_memory_is_taken_only_for_a_gpu, NULL),
+    STRICT(a_dmabuf_comes_first, "STRICT_FLUSH=on"),
+    STRICT(a_dmabuf_comes_first, "STRICT_FLUSH=on", "STRICT_GENERATION=p4d"),
+    STRICT(the_plain_address_comes_next, "STRICT_FLUSH=on", "STRICT_HMEM=address"),
     STRICT(gpu_memory_is_refused, "STRICT_HMEM=copies"),
     STRICT(gpu_memory_is_refused, "STRICT_HMEM=off"),
 };
