@@ -44,18 +44,20 @@ static uint32_t allowed(const struct site *site, uint32_t wanted) {
     return most > 0 && most < wanted ? (uint32_t)most : wanted;
 }
 
-/* The sender goes on until it is refused, and then for a while with only its own polls. */
+static bool starts_soon(struct transfer *transfer) {
+    for (double end = now() + 0.02; now() < end; poll_sites())
+        if (try_to_start(transfer) == WEFT_TRANSPORT_OK) return true;
+    return false;
+}
+
+/* The receiver does not poll until the sender can go no further. */
 CASE(a_refusal_does_nothing_and_passes) {
     open_sites(2);
     greet(a, b);
     b->is_stalled = true;
-    int refusals = 0;
     for (uint32_t number = 0; number < allowed(b, 2000); number++) {
         struct transfer *transfer = plan_mixed(a, b, number);
-        if (try_to_start(transfer) == WEFT_TRANSPORT_OK) continue;
-        while (b->is_stalled && ++refusals < 1000 && try_to_start(transfer) != WEFT_TRANSPORT_OK)
-            poll_sites();
-        if (refusals < 1000) continue;
+        if (starts_soon(transfer)) continue;
         b->is_stalled = false;
         start(transfer);
     }
@@ -73,16 +75,30 @@ CASE(several_peers_with_many_in_flight) {
     finish();
 }
 
-/* Large writes fill the sockets' buffers, behind which a plugin may be tempted to keep the small ones. */
+static bool ends_soon(const struct transfer *transfer) {
+    for (double end = now() + 0.02; !transfer->ends && now() < end;) poll_sites();
+    return transfer->ends;
+}
+
+/* Once the path is full, a plugin may be tempted to keep small writes in a buffer and call them sent. */
 CASE(what_is_sent_arrives_without_the_sender) {
     open_sites(2);
     greet(a, b);
-    struct transfer *transfers[24];
-    for (uint32_t i = 0; i < LENGTH(transfers); i++)
-        start(transfers[i] =
-                  i < 3 ? plan_write(a, b, WEFT_TRANSPORT_WRITE_BYTES, 0, i) : plan_mixed(a, b, i));
-    for (size_t i = 0; i < LENGTH(transfers); i++) POLL_UNTIL(transfers[i]->ends);
+    b->is_stalled = true;
+    const struct transfer *sent[2000];
+    struct transfer *refused = NULL;
+    uint32_t count = 0;
+    for (; count < allowed(b, LENGTH(sent)); count++) {
+        struct transfer *transfer = plan_write(a, b, 2000, 0, count);
+        if (!starts_soon(transfer)) refused = transfer;
+        if (refused || !ends_soon(transfer)) break;
+        sent[count] = transfer;
+    }
     a->is_stalled = true;
+    b->is_stalled = false;
+    for (uint32_t i = 0; i < count; i++) POLL_UNTIL(sent[i]->arrivals);
+    a->is_stalled = false;
+    if (refused) start(refused);
     finish();
 }
 
