@@ -86,19 +86,20 @@ CASE(what_is_sent_arrives_without_the_sender) {
     greet(a, b);
     b->is_stalled = true;
     const struct transfer *sent[2000];
-    struct transfer *refused = NULL;
+    struct transfer *last = NULL;
+    bool has_started = true;
     uint32_t count = 0;
-    for (; count < allowed(b, LENGTH(sent)); count++) {
-        struct transfer *transfer = plan_write(a, b, 2000, 0, count);
-        if (!starts_soon(transfer)) refused = transfer;
-        if (refused || !ends_soon(transfer)) break;
-        sent[count] = transfer;
+    while (count < allowed(b, LENGTH(sent))) {
+        last = plan_write(a, b, 2000, 0, count);
+        has_started = starts_soon(last);
+        if (!has_started || !ends_soon(last)) break;
+        sent[count++] = last;
     }
     a->is_stalled = true;
     b->is_stalled = false;
     for (uint32_t i = 0; i < count; i++) POLL_UNTIL(sent[i]->arrivals);
     a->is_stalled = false;
-    if (refused) start(refused);
+    if (!has_started) start(last);
     finish();
 }
 
