@@ -20,6 +20,7 @@ declare -A probes=(
     [xz-utils]="command -v xz"
     [curl]="command -v curl"
     [zstd]="command -v zstd"
+    [nftables]="command -v nft"
     [qemu-user]="command -v qemu-aarch64"
     [gcc-aarch64-linux-gnu]="command -v aarch64-linux-gnu-gcc"
     [libc6-dev-arm64-cross]="aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null"
