@@ -282,11 +282,14 @@ static struct range range_of(const struct pricing *pricing, struct weft_choice w
 }
 
 /* A CPU's work and the wire's do not overlap fully where ranks wait for a CPU, or where a token bucket runs
- * on it, and the less so the more alike they are. */
-static double unhidden_time(const struct weft_survey *survey, double cpu, double wire) {
-    const double unhidden = 0.3;
+ * on it, and the less so the more alike they are. It is worse where no second copy keeps the wire busy, or
+ * where many streams share it. */
+static double unhidden_time(const struct pricing *pricing, double cpu, double wire, bool runs_dry) {
+    const struct weft_survey *survey = pricing->survey;
     if (survey->cluster->ranks_per_cpu <= 1 && survey->to_all.burst_bytes == 0) return 0;
-    double most = larger(cpu, wire), least = cpu + wire - most;
+    bool fans_out = !pricing->rails && pricing->cost.nrounds > 0 &&
+                    pricing->cost.rounds->pattern == WEFT_TO_ALL && survey->cluster->nnodes > 2;
+    double unhidden = runs_dry || fans_out ? 0.5 : 0.3, most = larger(cpu, wire), least = cpu + wire - most;
     return least > 0 ? unhidden * least * (1 + least / most) : 0;
 }
 
@@ -296,10 +299,12 @@ static void try_grain(struct pricing *pricing, struct range range, size_t grain,
     list_phases(pricing, slices, &pipeline);
     double cpu = weft_pipeline_load(&pipeline, WEFT_LINK_CPU),
            wire = weft_pipeline_load(&pipeline, WEFT_LINK_RAIL_OUT);
+    bool outlasts_burst =
+        longest_message(pricing) / slices > larger(pricing->survey->to_all.burst_bytes, WEFT_UNGRANTED_BYTES);
     for (int copies = range.fewest_copies; copies <= range.most_copies; copies *= 2) {
         int used = copies < slices ? copies : (int)slices;
         double time = weft_start_time(pricing->survey->cluster) + weft_pipeline_time(&pipeline, used) +
-                      unhidden_time(pricing->survey, cpu, wire);
+                      unhidden_time(pricing, cpu, wire, used == 1 && outlasts_burst);
         if (best->copies == 0 || time < worthwhile * best->predicted_us) {
             *best =
                 (struct weft_choice){best->algorithm, grain, slices > 1 ? copies : 1, .predicted_us = time};
