@@ -171,6 +171,18 @@ static void checks_do_not_put_off_the_timeout(struct rank *self) {
     EXPECT_ERROR(weft_barrier(self->comm, NULL), WEFT_TIMED_OUT, "which is alive");
 }
 
+/* Ranks 1 and 2 keep breaking the rail between them, and rank 0 has to reopen its own each time. */
+static void fences_do_not_put_off_the_timeout(struct rank *self) {
+    check_traffic(self, 0);
+    meet(self);
+    weft_status_t status = self->rank == 0 ? weft_barrier(self->comm, NULL) : WEFT_OK;
+    if (self->rank == 1) command_nic((struct strict_command){STRICT_FAIL, NIC, 9, EIO, UNRESPONSIVE});
+    for (char byte = 0; status == WEFT_OK; sleep_us(2000))
+        status = self->rank == 1 ? weft_send(&byte, 1, WEFT_INT8, 2, self->comm, NULL)
+                                 : weft_recv(&byte, 1, WEFT_INT8, 1, self->comm, NULL);
+    EXPECT_ERROR(status, WEFT_TIMED_OUT, "rank 0 is in");
+}
+
 static void a_death_is_no_rails_fault(struct rank *self) {
     check_traffic(self, 0);
     keep_log();
@@ -217,6 +229,8 @@ int main(int argc, char **argv) {
             .settings = EFA(2) " WEFT_RAIL_TIMEOUT=600ms STRICT_GENERATION=p4d"),
         JOB(checks_do_not_put_off_the_timeout, "ab",
             .settings = EFA(2) " WEFT_TIMEOUT=2 WEFT_PEER_TIMEOUT=0 STRICT_SILENT=mute"),
+        JOB(fences_do_not_put_off_the_timeout, "abc",
+            .settings = "STRICT_NICS=2 WEFT_RAIL_TIMEOUT=100ms WEFT_TIMEOUT=3"),
         JOB(a_death_is_no_rails_fault, "abc", .settings = "STRICT_NICS=2"),
         JOB(silence_is_put_down_to_the_security_group, "ab", .settings = EFA(1) SOON " STRICT_SILENT=on"),
         JOB(silence_is_put_down_to_the_security_group, "ab", .settings = EFA(1) SOON " STRICT_SILENT=mute"),

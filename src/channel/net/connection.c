@@ -101,8 +101,9 @@ void weft_connection_write(struct weft_connection *connection, int rail, weft_wr
     weft_operation_start(connection->net, operation);
 }
 
-void weft_connection_hear(struct weft_connection *connection, int rail, const struct weft_note *note) {
+bool weft_connection_hear(struct weft_connection *connection, int rail, const struct weft_note *note) {
     struct weft_bulk *bulk = &connection->bulk;
+    bool is_news = note->freed > connection->rings.peer_freed || note->landed > bulk->peer_landed;
     weft_rings_learn_freed(connection, note->freed);
     if (note->landed > bulk->peer_landed) {
         bulk->peer_landed = note->landed;
@@ -111,6 +112,7 @@ void weft_connection_hear(struct weft_connection *connection, int rail, const st
     }
     if (note->kind == WEFT_NOTE_WAITING && note->number > bulk->unwanted.number) bulk->unwanted = *note;
     if (note->kind == WEFT_NOTE_GRANT) weft_bulk_hear_grant(connection, rail, note);
+    return is_news || (note->kind == WEFT_NOTE_GRANT && note->number <= connection->sent);
 }
 
 /* ---- Failing over ---- */

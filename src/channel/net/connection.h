@@ -101,7 +101,9 @@ void weft_connection_write(struct weft_connection *connection, int rail, weft_wr
 
 void weft_connection_offer_ring(struct weft_connection *connection, int rail);
 void weft_connection_learn_ring(struct weft_connection *connection, const struct weft_letter *letter);
-void weft_connection_hear(struct weft_connection *connection, int rail, const struct weft_note *note);
+
+/* Returns whether the note frees room or starts a write. */
+bool weft_connection_hear(struct weft_connection *connection, int rail, const struct weft_note *note);
 
 /* Forgets all that was under way on a rail whose endpoint is closed, and tells the peer what it has. */
 void weft_connection_fence(struct weft_connection *connection, int rail);

@@ -147,10 +147,13 @@ bool weft_net_read_letter(struct weft_net *net, int peer, const struct weft_lett
         hear_of_rail(net, remote, letter);
     else
         weft_parting_hear(net, remote, letter);
-    return letter->kind != WEFT_LETTER_CHECK && letter->kind != WEFT_LETTER_TALLY;
+    return letter->kind < WEFT_LETTER_CHECK || (letter->kind == WEFT_LETTER_RING && letter->epoch == 0);
 }
 
-/* ---- Events. Each of these returns whether a call may now go on. ---- */
+/* ---- Events ----
+ *
+ * Each of these returns whether a call has come nearer its end. Looking after rails does not count, or one
+ * that comes and goes would put off WEFT_TIMEOUT for ever. */
 
 static struct weft_connection *count_arrival(const struct weft_net *net, int rail, uint32_t number) {
     if (number >= net->nconnections) return NULL;
@@ -181,8 +184,7 @@ static bool handle_note(struct weft_net *net, int rail, const weft_event_t *even
         return false;
     }
     struct weft_connection *connection = count_arrival(net, rail, note.connection);
-    if (connection) weft_connection_hear(connection, rail, &note);
-    return connection != NULL;
+    return connection && weft_connection_hear(connection, rail, &note);
 }
 
 /* A peer that closes causes these too. If a message was lost with one, a tally will show that, and cite it.
@@ -196,7 +198,7 @@ static bool handle(struct weft_net *net, int rail, const weft_event_t *event) {
     if (event->kind == WEFT_EVENT_WRITTEN) return handle_write(net, rail, event->immediate);
     if (event->kind == WEFT_EVENT_MESSAGE) return handle_note(net, rail, event);
     struct weft_net_operation *operation = event->context;
-    bool matters = operation && operation->kind != WEFT_PROBE;
+    bool matters = operation && (operation->kind == WEFT_WRITE || operation->kind == WEFT_FLUSH);
     if (operation)
         weft_operation_end(net, operation, event->kind == WEFT_EVENT_FAILED);
     else
@@ -206,14 +208,15 @@ static bool handle(struct weft_net *net, int rail, const weft_event_t *event) {
 
 bool weft_net_progress(struct weft_net *net) {
     weft_event_t events[EVENTS];
-    bool moved = false;
+    bool moved = false, is_drained = true;
     for (int rail = 0; rail < net->nrails; rail++) {
         weft_endpoint_t *endpoint = net->rails[rail].endpoint;
         int count = endpoint ? net->plugin.poll(endpoint, events, EVENTS) : 0;
         for (int i = 0; i < count; i++) moved |= handle(net, rail, &events[i]);
+        is_drained &= count == 0;
     }
     if (net->nrefused > 0) weft_operations_retry(net);
-    if (!moved) weft_watch_paths(net);
+    if (is_drained) weft_watch_paths(net);
     return moved;
 }
 
