@@ -63,17 +63,27 @@ static uint64_t open_on_gpu(void) {
     return count_nic(STRICT_EVERY_NIC).open_registrations[STRICT_GPU_BY_DMABUF];
 }
 
-/* A copy fits the relay's slots, but a loan has to wait for its receiver. */
+/* The sender changes its message while the receiver is late, which gets the new one only if it was lent. */
 static void expect_loan(struct rank *self, bool lends) {
     enum { BYTES = 50000 };
-    struct buffer buffer = self->rank ? incoming(BYTES, BYTES, 0) : outgoing(BYTES, 0);
-    if (self->rank == 0) EXPECT_OK(send_buffer(self->comm, &buffer, 1, 0));
-    if (self->rank == 0 && lends)
-        sleep_us(200000), EXPECT(cudaStreamQuery(own_stream()) == cudaErrorNotReady);
-    if (self->rank == 0 && !lends) wait_for_stream();
+    unsigned char *message = mirror_open(NULL, BYTES), last = 0;
+    EXPECT_CUDA(cudaMemsetAsync(message, 1, BYTES, own_stream()));
+    if (self->rank == 0) {
+        cudaStream_t beside;
+        wait_for_stream();
+        EXPECT_OK(weft_send(message, BYTES, WEFT_UINT8, 1, self->comm, own_stream()));
+        lends ? sleep_us(300000) : wait_for_stream();
+        EXPECT_CUDA(cudaStreamCreateWithFlags(&beside, cudaStreamNonBlocking));
+        EXPECT_CUDA(cudaMemsetAsync(message, 2, BYTES, beside));
+        EXPECT_CUDA(cudaStreamSynchronize(beside));
+        EXPECT_CUDA(cudaStreamDestroy(beside));
+    }
     meet(self);
-    if (self->rank == 1) EXPECT_OK(receive_buffer(self->comm, &buffer, 0, 0));
-    message_finish(&buffer);
+    if (self->rank == 1) EXPECT_OK(weft_recv(message, BYTES, WEFT_UINT8, 0, self->comm, own_stream()));
+    wait_for_stream();
+    mirror_read(&last, message + BYTES - 1, 1);
+    EXPECT(self->rank == 0 || last == 1 + lends);
+    mirror_close(message);
 }
 
 static void nics_read_registered_buffers(struct rank *self) {
