@@ -127,6 +127,23 @@ static void a_registration_outlives_a_failure(struct rank *self) {
     EXPECT(open_registrations() == 0);
 }
 
+/* The send may end on the news that the receiver is leaving, before the ends of its writes show. */
+static void a_receiver_that_leaves_holds_no_buffer(struct rank *self) {
+    static char buffer[MIB];
+    for (int i = 0; i < repeats(60); i++) {
+        weft_registration_t registration;
+        rejoin(self, NULL);
+        check_shift(self->comm, 1, 100 * KIB, 0);
+        EXPECT_OK(weft_comm_register(self->comm, buffer, MIB, &registration));
+        EXPECT_OK(self->rank ? weft_recv(buffer, MIB, WEFT_INT8, 0, self->comm, NULL)
+                             : weft_send(buffer, MIB, WEFT_INT8, 1, self->comm, NULL));
+        if (self->rank == 1) continue;
+        uint64_t closed = registrations() - open_registrations();
+        EXPECT_OK(weft_comm_deregister(self->comm, registration));
+        EXPECT(registrations() - open_registrations() == closed + 2);
+    }
+}
+
 /* Eight lanes to each of five peers want 80 slots at the least. */
 static void the_pool_keeps_64_slots(struct rank *self) {
     enum { ENDPOINT = 1, RINGS = 8 * 5, SLOTS = 64 };
@@ -134,7 +151,7 @@ static void the_pool_keeps_64_slots(struct rank *self) {
     check_call(self->comm, plain_call(ALL_REDUCE, 256 * KIB, 0));
     EXPECT(self->rank == 0 || registrations() > ENDPOINT + RINGS + SLOTS);
     EXPECT(open_registrations() <= ENDPOINT + RINGS + SLOTS);
-    meet(self); /* a message to a rank that has left keeps its slot */
+    meet(self); /* a message to a rank that has left may keep its slot a while */
 }
 
 static void memory_grows_with_the_peers_in_use(struct rank *self) {
@@ -179,6 +196,7 @@ int main(int argc, char **argv) {
         JOB(falling_back_to_tcp_is_loud, "ab", .unjoined = true),
         JOB(registered_buffers_are_used_in_place, "abc", .settings = EFA(2)),
         JOB(a_registration_outlives_a_failure, "ab", .settings = EFA(2)),
+        JOB(a_receiver_that_leaves_holds_no_buffer, "ab", .settings = EFA(2) " STRICT_GENERATION=p4d"),
         JOB(the_pool_keeps_64_slots, "abcdef",
             .settings = EFA(1) " WEFT_ALGO=one_shot WEFT_LANES=8 WEFT_SLICE_BYTES=64K"),
         JOB(memory_grows_with_the_peers_in_use, "abcd", .settings = EFA(1)),

@@ -77,9 +77,9 @@ void weft_bulk_hear_grant(struct weft_connection *connection, int rail, const st
 }
 
 static bool has_ended(const struct weft_connection *connection, const struct weft_large_message *message) {
+    bool may_be_granted_again = weft_net_fails_over(connection->net) && !connection->remote->leaving;
     return message->unended == 0 &&
-           (weft_net_fails_over(connection->net) ? message->number <= connection->bulk.peer_landed
-                                                 : message->started);
+           (may_be_granted_again ? message->number <= connection->bulk.peer_landed : message->started);
 }
 
 void weft_bulk_retire(struct weft_connection *connection) {

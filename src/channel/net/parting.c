@@ -1,6 +1,6 @@
 /* A write that has left this rank may still be lost if the endpoint closes, as when TCP resets a connection
  * with unread data. So a rank stays until its peers confirm that they have all of its messages. */
-#include "channel/net/state.h"
+#include "channel/net/connection.h"
 
 static void confirm_if_complete(struct weft_net *net, struct weft_remote *remote) {
     if (!remote->to_confirm || remote->received < remote->its_sent) return;
@@ -32,11 +32,27 @@ void weft_parting_hear(struct weft_net *net, struct weft_remote *remote, const s
     net->parting -= remote->unconfirmed;
     remote->unconfirmed = false;
     remote->leaving |= letter->kind == WEFT_LETTER_LEAVING;
+    for (struct weft_connection *each = remote->connections; each; each = each->next) weft_bulk_retire(each);
     if (letter->kind != WEFT_LETTER_LEAVING || is_leaving_too) return;
     remote->to_confirm = true;
     remote->its_sent = letter->count;
     net->parting++;
     confirm_if_complete(net, remote);
+}
+
+static bool has_writes_to_leavers(const struct weft_net *net) {
+    for (const struct weft_remote *remote = net->remotes; remote; remote = remote->next)
+        for (const struct weft_connection *each = remote->connections; each && remote->leaving;
+             each = each->next)
+            if (each->bulk.ended < each->bulk.posted) return true;
+    return false;
+}
+
+void weft_parting_await_writes(struct weft_net *net) {
+    struct weft_wait wait = {.crowded = true};
+    int64_t deadline = weft_now() + WEFT_SECOND;
+    while (has_writes_to_leavers(net) && weft_now() < deadline)
+        if (!weft_net_progress(net) && !weft_wait_spin(&wait)) weft_mesh_sleep(net->mesh, &wait, deadline);
 }
 
 int weft_net_unconfirmed_peer(const struct weft_net *net) {

@@ -152,6 +152,7 @@ void weft_net_deregister(struct weft_net *net, uintptr_t number) {
     struct weft_net_memory *memory = net->buffers;
     while (memory && memory->number != number) memory = memory->next;
     if (!memory) return;
+    if (memory->users > 0) weft_parting_await_writes(net);
     unlink_memory(memory);
     link_into(&net->own_memory, memory);
     memory->use = WEFT_FOR_NOW;

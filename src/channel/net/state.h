@@ -241,6 +241,10 @@ void weft_watch_hear_probe(struct weft_net *net, struct weft_remote *remote, int
 
 /* ---- parting.c ---- */
 
+/* A call may end before its writes to a peer that is leaving do. Some providers never end those, so this
+ * waits only a second. */
+void weft_parting_await_writes(struct weft_net *net);
+
 void weft_parting_count_message(struct weft_net *net, struct weft_remote *remote);
 void weft_parting_hear(struct weft_net *net, struct weft_remote *remote, const struct weft_letter *letter);
 
