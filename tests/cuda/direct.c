@@ -77,6 +77,7 @@ static void expect_loan(struct rank *self, bool lends) {
         EXPECT_CUDA(cudaMemsetAsync(message, 2, BYTES, beside));
         EXPECT_CUDA(cudaStreamSynchronize(beside));
         EXPECT_CUDA(cudaStreamDestroy(beside));
+        count_nic(0); /* ThreadSanitizer sees this order the NIC's read, but not the way through rank 1 */
     }
     meet(self);
     if (self->rank == 1) EXPECT_OK(weft_recv(message, BYTES, WEFT_UINT8, 0, self->comm, own_stream()));
