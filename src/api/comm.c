@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "channel/memory.h"
+#include "control/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,74 +31,6 @@ static weft_status_t meet(weft_comm_t comm, weft_comm_t parent, const weft_uniqu
     return weft_control_open(&options, &comm->control);
 }
 
-static weft_status_t agree_on_settings(weft_comm_t comm) {
-    struct weft_shared_settings own, *all = calloc((size_t)comm->nranks, sizeof own);
-    weft_settings_share(&comm->settings, &own);
-    weft_status_t status = all ? weft_control_all_gather(comm->control, &own, all, sizeof own)
-                               : weft_fail_memory("the ranks' settings");
-    for (int rank = 1; rank < comm->nranks && status == WEFT_OK; rank++)
-        status = weft_settings_compare(all, 0, &all[rank], rank);
-    free(all);
-    return status;
-}
-
-/* A split has its parent's attachment, and reads no file for that. */
-static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct weft_place *place) {
-    struct weft_settings settings = comm->settings;
-    if (parent) *settings.topo_file = *settings.nccl_topo_file = '\0';
-    weft_status_t status = weft_place_detect(&settings, weft_control_ip_address(comm->control), place);
-    if (parent) {
-        place->attachment = *parent->cluster.ranks[parent->rank].attachment;
-        place->clique = parent->clique;
-    } else if (status == WEFT_OK && comm->device != WEFT_ON_HOST) {
-        status = weft_gpu_place(comm->device, &comm->settings, place);
-    }
-    if (comm->settings.in_switch == WEFT_OFF) place->attachment.reduces_in_switch = false;
-    comm->clique = place->clique;
-    return status;
-}
-
-static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
-    struct weft_place own = {0}, *all = calloc((size_t)comm->nranks, sizeof own);
-    weft_status_t status = all ? find_place(comm, parent, &own) : weft_fail_memory("the ranks' places");
-    if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
-    if (status == WEFT_OK)
-        status = weft_cluster_build(all, comm->nranks, comm->settings.deterministic, &comm->cluster);
-    free(all);
-    if (status == WEFT_OK && comm->cluster.any_on_gpus != comm->cluster.on_gpus)
-        return weft_fail(WEFT_MISMATCH,
-                         "some ranks are on GPUs and others on host memory: all must be on one or the other");
-    return status == WEFT_OK ? weft_planner_survey(comm->recipes.planner, &comm->cluster) : status;
-}
-
-static weft_status_t agree_on_tuning(weft_comm_t comm) {
-    uint64_t own = weft_planner_tuning_hash(comm->recipes.planner),
-             *all = calloc((size_t)comm->nranks, sizeof own);
-    weft_status_t status = all ? weft_control_all_gather(comm->control, &own, all, sizeof own)
-                               : weft_fail_memory("the ranks' tuning");
-    for (int rank = 1; rank < comm->nranks && status == WEFT_OK; rank++)
-        if (all[rank] != all[0])
-            status = weft_fail(
-                WEFT_MISMATCH,
-                "WEFT_TUNING_FILE has %s for this job on rank 0 but %s on rank %d: all ranks must agree",
-                all[0] ? "entries" : "nothing",
-                !all[rank] ? "nothing"
-                : all[0]   ? "others"
-                           : "entries",
-                rank);
-    free(all);
-    return status;
-}
-
-static void log_place(weft_comm_t comm, const char *kernels) {
-    const struct weft_rank_place *place = &comm->cluster.ranks[comm->rank];
-    weft_log(
-        WEFT_LOG_INFO,
-        "rank %d of %d is on node %d of %d, at position %d, with %s kernels and a link taken for %.3g Gb/s%s",
-        comm->rank, comm->nranks, place->node, comm->cluster.nnodes, place->position, kernels,
-        8 * place->attachment->rail_rate, place->crowded ? "; ranks outnumber CPUs, so waits yield" : "");
-}
-
 static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
     struct weft_engine *engine = &comm->progress.engine;
     const struct weft_kernels *kernels = NULL;
@@ -107,22 +40,7 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_uni
     if (status == WEFT_OK) status = weft_planner_create(&comm->settings, &comm->recipes.planner);
     if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
     if (status == WEFT_OK) status = meet(comm, parent, id);
-    if (status == WEFT_OK) status = agree_on_settings(comm);
-    /* Files are read once the ranks have met, so that all hear of one that is missing. */
-    if (status == WEFT_OK)
-        status = weft_planner_load_tuning(comm->recipes.planner, &comm->settings,
-                                          parent ? parent->recipes.planner : NULL);
-    if (status == WEFT_OK) status = agree_on_cluster(comm, parent);
-    if (status == WEFT_OK) status = agree_on_tuning(comm);
-    struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
-                                        comm->control, &engine->fault, &engine->bell};
-    if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
-    if (status == WEFT_OK && comm->device != WEFT_ON_HOST)
-        status =
-            weft_gpu_open(comm->device, &comm->progress, weft_recipes_for_gpu(&comm->recipes), &comm->gpu);
-    if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
-    if (status == WEFT_OK) log_place(comm, kernels->name);
-    return status;
+    return status == WEFT_OK ? weft_comm_set_up(comm, parent) : status;
 }
 
 static void tear_down(weft_comm_t comm) {
@@ -178,7 +96,8 @@ weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
     struct weft_settings settings;
     weft_status_t status = weft_settings_read(&settings);
     if (status != WEFT_OK) return status;
-    return *settings.root ? weft_id_from_root(&settings, id) : weft_id_create(&settings, id);
+    struct weft_venue venue = {settings.root, "WEFT_ROOT", .job = ""};
+    return *settings.root ? weft_id_for_venue(&settings, &venue, NULL, id) : weft_id_create(&settings, id);
 }
 
 weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
@@ -204,20 +123,12 @@ weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device) {
     struct weft_settings settings;
     weft_status_t status = weft_settings_read(&settings);
     if (status != WEFT_OK) return status;
-    const char *missing = !*settings.root           ? "WEFT_ROOT"
-                          : settings.rank < 0       ? "WEFT_RANK"
-                          : settings.world_size < 0 ? "WEFT_WORLD_SIZE"
-                                                    : NULL;
-    if (missing)
-        return weft_refuse(
-            "%s is not set: set WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE, or start with `weft run`", missing);
-    if (settings.rank >= settings.world_size)
-        return weft_refuse("WEFT_RANK is %d, but WEFT_WORLD_SIZE is only %d", settings.rank,
-                           settings.world_size);
+    struct weft_launcher launcher;
+    status = weft_launcher_detect(&settings, &launcher);
     weft_unique_id_t id;
-    status = weft_id_from_root(&settings, &id);
+    if (status == WEFT_OK) status = weft_launcher_id(&launcher, &settings, NULL, &id);
     return status == WEFT_OK
-               ? weft_comm_create(NULL, &settings, &id, settings.world_size, settings.rank, device, comm)
+               ? weft_comm_create(NULL, &settings, &id, launcher.nranks, launcher.rank, device, comm)
                : status;
 }
 

@@ -40,6 +40,9 @@ weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *s
                                const weft_unique_id_t *id, int nranks, int rank, int device,
                                weft_comm_t *created);
 
+/* Collective, once its control plane is open. `parent` may be NULL. */
+weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent);
+
 /* Sets the call's operator and scalar from a created operator. */
 weft_status_t weft_operator_apply(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call);
 void weft_operators_free(weft_comm_t comm);

@@ -195,6 +195,30 @@ weft_status_t weft_parse_duration(const char *name, const char *text, int64_t *n
     return WEFT_OK;
 }
 
+static bool take_port(struct weft_text *rest, uint16_t *port) {
+    uint64_t number = 0;
+    take_digits(rest, 10, &number);
+    take_spaces(rest);
+    *port = (uint16_t)number;
+    return number >= 1 && number <= UINT16_MAX;
+}
+
+weft_status_t weft_parse_ports(const char *name, const char *text, struct weft_ports *ports) {
+    struct weft_text rest = weft_text_trim(text);
+    struct weft_ports read = {0};
+    bool fits = take_port(&rest, &read.first);
+    read.last = read.first;
+    if (fits && rest.length > 0) {
+        if (!take_prefix(&rest, "..") && strchr("-:,", peek(&rest, 0))) skip(&rest, 1);
+        take_spaces(&rest);
+        fits = take_port(&rest, &read.last);
+    }
+    if (!fits || rest.length > 0 || read.last < read.first)
+        return refuse(name, text, "a port from 1 to 65535, or a range such as 50000-50999");
+    *ports = read;
+    return WEFT_OK;
+}
+
 weft_status_t weft_parse_bool(const char *name, const char *text, bool *value) {
     struct weft_text word = weft_text_trim(text);
     if (!weft_text_is(word, WEFT_WORDS_ON "|" WEFT_WORDS_OFF))

@@ -23,6 +23,14 @@ bool weft_read_size(struct weft_text text, size_t *bytes);
 /* 30 (seconds), 30s, 500ms, 5min, 1.5h, 1h30m; or none, off or never, which are 0. */
 weft_status_t weft_parse_duration(const char *name, const char *text, int64_t *nanoseconds);
 
+/* Zeroed stands for any port. */
+struct weft_ports {
+    uint16_t first, last;
+};
+
+/* 50000, or 50000-50999 with a dash, a colon, a comma, two dots or spaces between. */
+weft_status_t weft_parse_ports(const char *name, const char *text, struct weft_ports *ports);
+
 #define WEFT_WORDS_ON "on|1|true|yes|y|t|enable|enabled"
 #define WEFT_WORDS_OFF "off|0|false|no|n|f|disable|disabled"
 

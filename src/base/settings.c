@@ -12,7 +12,7 @@
 
 /* ---- The table ---- */
 
-enum kind { TEXT, INTEGER, SIZE, DURATION, FLAG, CHOICE };
+enum kind { TEXT, SECRET, PORTS, INTEGER, SIZE, DURATION, FLAG, CHOICE };
 
 struct setting {
     const char *name, *nccl_name;
@@ -78,7 +78,11 @@ static const struct setting table[] = {
     {"WEFT_TUNING_FILE", FIELD(TEXT, tuning_file),
      .help = "A table from `weft tune`, with the same entries on all ranks"},
     {"WEFT_ROOT", "NCCL_COMM_ID", FIELD(TEXT, root),
-     .help = "The host:port at which rank 0 meets the others"},
+     .help = "The host:port, or host:first-last, at which rank 0 meets the others"},
+    {"WEFT_TOKEN", FIELD(SECRET, token),
+     .help = "A secret that keeps all but the job's own ranks out of a meeting by address"},
+    {"WEFT_PORT_RANGE", FIELD(PORTS, ports),
+     .help = "The ports at which ranks listen, such as 50000-50999, for a firewall"},
     {"WEFT_RANK", FIELD(INTEGER, rank), .least = 0, .most = WEFT_MAX_RANKS - 1,
      .help = "This process's rank, for weft_comm_init_from_env()"},
     {"WEFT_WORLD_SIZE", FIELD(INTEGER, world_size), .least = 1, .most = WEFT_MAX_RANKS,
@@ -113,6 +117,10 @@ static weft_status_t parse_number(const struct setting *setting, const char *tex
 static weft_status_t parse(const struct setting *setting, const char *name, const char *text, void *field) {
     switch (setting->kind) {
     case TEXT: return weft_parse_text(name, text, field, WEFT_SETTING_BYTES);
+    case SECRET:
+        if (weft_parse_text(name, text, field, WEFT_SETTING_BYTES) == WEFT_OK) return WEFT_OK;
+        return weft_fail(WEFT_INVALID_ARGUMENT, "%s is longer than %d bytes", name, WEFT_SETTING_BYTES - 1);
+    case PORTS: return weft_parse_ports(name, text, field);
     case DURATION: return weft_parse_duration(name, text, field);
     case FLAG: return weft_parse_bool(name, text, field);
     case CHOICE: return weft_parse_choice(name, text, setting->choices, field);
@@ -195,6 +203,7 @@ bool weft_setting_describe(size_t index, struct weft_setting_info *info) {
     else if (read_nccl_variable(setting, &scratch))
         info->source = setting->nccl_name;
     const char *text = info->source ? lookup(info->source) : info->fallback;
+    if (info->source && setting->kind == SECRET) text = "(hidden)";
     weft_text_escape(weft_text_trim(text), info->value, sizeof info->value);
     return true;
 }

@@ -2,7 +2,7 @@
 #ifndef WEFT_BASE_SETTINGS_H
 #define WEFT_BASE_SETTINGS_H
 
-#include "base/status.h"
+#include "base/parse.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -38,6 +38,8 @@ struct weft_settings {
     char network_path[WEFT_SETTING_BYTES];
     char tuning_file[WEFT_SETTING_BYTES];
     char root[WEFT_SETTING_BYTES];
+    char token[WEFT_SETTING_BYTES];
+    struct weft_ports ports;
     int rank, world_size;                        /* -1 where unset */
     int64_t timeout, peer_timeout, rail_timeout; /* nanoseconds; 0 is none */
 };

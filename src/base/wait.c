@@ -80,6 +80,15 @@ bool weft_poll_until(struct pollfd *descriptors, int count, int64_t until) {
     }
 }
 
+bool weft_poll_unless(const struct weft_fault *cancel, struct pollfd *descriptors, int count, int64_t until) {
+    if (!cancel) return weft_poll_until(descriptors, count, until);
+    for (;;) {
+        int64_t next_look = weft_now() + WEFT_BETWEEN_LOOKS;
+        if (weft_poll_until(descriptors, count, next_look < until ? next_look : until)) return true;
+        if (next_look >= until || weft_fault_status(cancel) != WEFT_OK) return false;
+    }
+}
+
 void weft_wait_sleep(struct weft_wait *wait, const struct weft_bell *bell, struct pollfd *descriptors,
                      int count, int64_t until) {
     descriptors[0] = (struct pollfd){.fd = bell->fd, .events = POLLIN};

@@ -3,7 +3,7 @@
 #define WEFT_BASE_WAIT_H
 
 #include "base/clock.h"
-#include "base/status.h"
+#include "base/fault.h"
 
 #include <poll.h>
 #include <stdbool.h>
@@ -46,5 +46,11 @@ static inline struct timespec weft_timespec(int64_t time) {
 
 /* poll() up to a time, through signals. Returns whether a descriptor is ready. */
 bool weft_poll_until(struct pollfd *descriptors, int count, int64_t until);
+
+#define WEFT_BETWEEN_LOOKS (25 * WEFT_MILLISECOND)
+
+/* The same for a wait that rings no bell when it is cancelled: it returns false within that time of a fault
+ * in `cancel`, which may be NULL. */
+bool weft_poll_unless(const struct weft_fault *cancel, struct pollfd *descriptors, int count, int64_t until);
 
 #endif

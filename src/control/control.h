@@ -20,8 +20,17 @@ weft_status_t weft_id_create_beside(const struct weft_control *control, weft_uni
 /* Ends the rendezvous of such an id, which will not be used. */
 void weft_id_cancel(const weft_unique_id_t *unique);
 
-/* An id that names WEFT_ROOT, where rank 0 will serve the rendezvous. */
-weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id);
+/* Where rank 0 will serve a rendezvous. */
+struct weft_venue {
+    const char *address; /* host:port, or host:first-last for the first of those ports that is free */
+    const char *source;  /* of the address, for messages */
+    const char *job;     /* with WEFT_TOKEN, it keeps other jobs out; it may be empty */
+    bool name_may_lag;   /* so a host that cannot be found is waited for, as in Kubernetes */
+};
+
+/* Each rank makes its own copy of such an id. `cancel`, which may be NULL, ends the wait for a name. */
+weft_status_t weft_id_for_venue(const struct weft_settings *settings, const struct weft_venue *venue,
+                                const struct weft_fault *cancel, weft_unique_id_t *id);
 
 enum { WEFT_RECENT_CALLS = 64 };
 

@@ -6,9 +6,6 @@
 #include <errno.h>
 #include <string.h>
 
-/* A fault rings no bell here, so a rank that waits looks for one this often. */
-static const int64_t fault_check = 50 * WEFT_MILLISECOND;
-
 struct request {
     uint64_t job, key;
 };
@@ -58,11 +55,10 @@ void weft_desk_serve(struct weft_control *control) {
 }
 
 static bool await_socket(const struct weft_control *control, int socket, short event, int64_t deadline) {
-    while (weft_fault_status(control->options.fault) == WEFT_OK && weft_now() < deadline)
-        if (weft_poll_until(&(struct pollfd){.fd = socket, .events = event}, 1, weft_now() + fault_check))
-            return true;
+    bool is_ready = weft_poll_unless(control->options.fault, &(struct pollfd){.fd = socket, .events = event},
+                                     1, deadline);
     errno = ETIMEDOUT;
-    return false;
+    return is_ready;
 }
 
 /* Returns -1 with errno set on failure. */

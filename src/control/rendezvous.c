@@ -44,10 +44,12 @@ weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_i
     return status == WEFT_OK ? weft_id_create_at(address, id) : status;
 }
 
-weft_status_t weft_id_from_root(const struct weft_settings *settings, weft_unique_id_t *id) {
+weft_status_t weft_id_for_venue(const struct weft_settings *settings, const struct weft_venue *venue,
+                                const struct weft_fault *cancel, weft_unique_id_t *id) {
+    (void)settings, (void)cancel;
     struct id made = {.magic = WEFT_MAGIC, .protocol = WEFT_PROTOCOL};
     bool aliased = false;
-    weft_status_t status = weft_address_resolve(settings->root, &made.address, &aliased);
+    weft_status_t status = weft_address_resolve(venue->address, &made.address, &aliased);
     made.aliased = aliased;
     if (status == WEFT_OK) publish(&made, id);
     return status;
