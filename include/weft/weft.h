@@ -5,7 +5,8 @@
  * Errors    A failing call returns a status and leaves a message for weft_last_error(). After
  *           WEFT_INVALID_ARGUMENT or WEFT_INVALID_USAGE no buffer was touched and the communicator works as
  *           before. Any other failure of a transfer breaks the communicator on every rank: later calls
- *           return the first cause, outputs are undefined, and weft_comm_destroy() is what remains to do.
+ *           return the first cause, outputs are undefined, and what remains to do is weft_comm_shrink(), if
+ *           the job is to go on, and weft_comm_destroy().
  * Buffers   They need no alignment. They are Weft's from the call until it is done, and the caller's again
  *           afterwards, after a failure too. Input and output are disjoint or exactly in place.
  * Threads   Any thread may make any call. All ranks must issue a communicator's collectives in one order.
@@ -42,6 +43,8 @@ typedef enum {
     WEFT_TIMED_OUT = 7,    /* a live peer made no progress for WEFT_TIMEOUT */
     WEFT_ABORTED = 8,      /* some rank called weft_comm_abort() */
     WEFT_INTERNAL_ERROR = 9,
+    WEFT_DROPPED = 10,     /* the other ranks carry on without this one */
+    WEFT_NO_MAJORITY = 11, /* too few ranks are in reach to shrink */
 } weft_status_t;
 
 /* The values are NCCL's. */
@@ -103,10 +106,15 @@ typedef struct {
 WEFT_API weft_status_t weft_get_unique_id(weft_unique_id_t *id);
 
 /* Joins a communicator of host memory. Collective: it returns once all `nranks` ranks, processes or
- * threads, have joined. The settings are read now. On failure *comm is NULL. */
+ * threads, have joined. The settings are read now. On failure *comm is NULL.
+ *
+ * It sets *comm atomically before it waits, so that another thread can give that to weft_comm_abort(), though
+ * to nothing else yet. If a rank fails meanwhile, the others either all fail, or all get a communicator that
+ * is broken. */
 WEFT_API weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank);
 
-/* The same, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE in place of the arguments. `weft run` sets them. */
+/* The same, with the word of a launcher such as srun, torchrun, mpirun or `weft run` in place of the
+ * arguments, or with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE. */
 WEFT_API weft_status_t weft_comm_init_from_env(weft_comm_t *comm);
 
 #define WEFT_ON_HOST (-1)
@@ -130,13 +138,43 @@ WEFT_API weft_status_t weft_device_current(int *device);
  * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. Parent and child are independent. */
 WEFT_API weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child);
 
-/* Makes every current and later call on the communicator fail with WEFT_ABORTED, on all ranks. Local,
- * repeatable, and never waits for a peer. It frees nothing: weft_comm_destroy() does. */
+/* Makes a communicator of the ranks that are left, in their old order. Collective over those, and `comm` may
+ * be broken. They are the ranks that call this: it waits for all others that are alive, unless they are among
+ * the `count` in `excluded`, which is the same set on every rank that calls. It breaks `comm`, which is still
+ * to be destroyed.
+ *
+ * Those that are left must outnumber the ranks that are missing but neither excluded nor seen to exit, so
+ * that two parts of a cut network never both carry on. If they do not, it returns WEFT_NO_MAJORITY, and may
+ * be called again. WEFT_DROPPED is final. A rank that fails at the last moment leaves *shrunk broken on all
+ * others: shrink that. */
+WEFT_API weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, int count,
+                                        weft_comm_t *shrunk);
+
+#define WEFT_SAME_RANK (-1)
+
+/* Makes a communicator of `nranks` from all ranks of `comm`, each as the `rank` that it gives, and newcomers.
+ * Those take the other ranks with weft_comm_init_rank() and the `id` that rank 0 of `comm` gives here; or, if
+ * that is NULL, with weft_comm_init_from_env() and the job's own environment. Collective. `comm` stays as it
+ * is, also if they never come. */
+WEFT_API weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_t *id, int rank,
+                                      weft_comm_t *grown);
+
+/* What one of its ranks was in the communicator that it was split, shrunk or grown from, or -1 if that had no
+ * part in it. */
+WEFT_API weft_status_t weft_comm_parent_rank(weft_comm_t comm, int rank, int *parent_rank);
+
+/* Makes every current and later call on the communicator fail, on all ranks: with WEFT_ABORTED, unless there
+ * was an earlier cause. That includes its start, and a split, shrink or grow of it that this rank has begun.
+ * Local, repeatable, and never waits for a peer. It frees nothing, and is safe even while or after another
+ * thread destroys the communicator, though by then a new one may have the same handle. */
 WEFT_API weft_status_t weft_comm_abort(weft_comm_t comm);
 
+/* Aborts every communicator of this process, those that are starting too. */
+WEFT_API weft_status_t weft_abort_all(void);
+
 /* Waits for this rank's unfinished calls, tells the peers that it leaves, and frees the communicator, broken
- * or not. Peers need not call it at the same time. No call on `comm` may begin once this one has. A process
- * that exits without it counts as dead. */
+ * or not. Peers need not call it at the same time. No call on `comm` but an abort may begin once this one
+ * has. A process that exits without it counts as dead. */
 WEFT_API weft_status_t weft_comm_destroy(weft_comm_t comm);
 
 WEFT_API weft_status_t weft_comm_rank(weft_comm_t comm, int *rank);

@@ -43,6 +43,8 @@ static ncclResult_t translate(weft_status_t status) {
     case WEFT_SYSTEM_ERROR: return ncclSystemError;
     case WEFT_PEER_FAILED:
     case WEFT_TIMED_OUT:
+    case WEFT_DROPPED:
+    case WEFT_NO_MAJORITY:
     case WEFT_ABORTED: return ncclRemoteError;
     case WEFT_INTERNAL_ERROR: break;
     }

@@ -28,7 +28,11 @@ static _Thread_local struct group this_group = {.gate = PTHREAD_MUTEX_INITIALIZE
 
 static ncclResult_t create(const struct nccl_creation *call) {
     if (call->parent) return nccl_result(weft_comm_split(call->parent, call->color, call->key, call->comm));
-    return nccl_result(weft_comm_init_rank_on(call->comm, call->nranks, call->id, call->rank, call->device));
+    /* A client takes a handle that it sees for one that it may destroy. */
+    weft_comm_t comm = NULL;
+    weft_status_t status = weft_comm_init_rank_on(&comm, call->nranks, call->id, call->rank, call->device);
+    *call->comm = comm;
+    return nccl_result(status);
 }
 
 /* Splits of one parent are collectives on it, so they share a thread, which keeps their order. */

@@ -1,14 +1,55 @@
-/* Creating and destroying communicators, and questions about them. */
+/* A communicator's life, from before it can wait until it is freed, and aborting it at any point of that. */
 #include "api/comm.h"
 
-#include "base/log.h"
 #include "channel/memory.h"
-#include "control/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* ---- Creating ---- */
+/* An abort holds the lock throughout, so what it finds here is not freed under it. */
+static struct {
+    pthread_mutex_t lock;
+    struct weft_comm *first;
+} communicators = {PTHREAD_MUTEX_INITIALIZER, NULL};
+
+static void renew_lock(void) {
+    pthread_mutex_init(&communicators.lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, renew_lock);
+}
+
+/* ---- Starting ---- */
+
+weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *settings, int device,
+                            weft_comm_t *made) {
+    if (device < WEFT_ON_CURRENT_GPU)
+        return weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU",
+                           device);
+    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) return WEFT_INVALID_USAGE;
+    weft_comm_t comm = *made = calloc(1, sizeof *comm);
+    if (!comm) return weft_fail_memory("a communicator");
+    struct weft_engine *engine = &comm->progress.engine;
+    comm->generation = weft_generation();
+    comm->device = device;
+    comm->settings = *settings;
+    comm->parent = parent;
+    comm->recipes.engine = engine;
+    engine->bell.fd = -1;
+    pthread_mutex_init(&comm->operators_lock, NULL);
+    weft_progress_init(&comm->progress);
+
+    pthread_mutex_lock(&communicators.lock);
+    comm->next = communicators.first;
+    communicators.first = comm;
+    pthread_mutex_unlock(&communicators.lock);
+
+    const struct weft_kernels *kernels = NULL;
+    weft_status_t status = weft_kernels_select(comm->settings.simd, &kernels);
+    if (status == WEFT_OK) status = weft_planner_create(&comm->settings, &comm->recipes.planner);
+    return status == WEFT_OK ? weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes) : status;
+}
 
 static void notify(void *context) {
     weft_progress_notify(&((weft_comm_t)context)->progress);
@@ -20,33 +61,88 @@ static uint64_t recall(void *context, uint64_t number, struct weft_call_record *
     return weft_history_latest(history);
 }
 
-static weft_status_t meet(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
-    struct weft_control_options options = {*id,
-                                           comm->rank,
-                                           comm->nranks,
+weft_status_t weft_comm_take_rank(weft_comm_t comm, int nranks, int rank) {
+    if (nranks < 1 || nranks > WEFT_MAX_RANKS)
+        return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
+    if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
+    struct weft_control_options options = {rank,
+                                           nranks,
                                            &comm->settings,
                                            &comm->progress.engine.fault,
-                                           {comm, notify, recall, weft_memory_export},
-                                           parent ? &parent->progress.engine.fault : NULL};
-    return weft_control_open(&options, &comm->control);
+                                           {comm, notify, recall, weft_memory_export}};
+    struct weft_control *control = NULL;
+    weft_status_t status = weft_control_create(&options, &control);
+    pthread_mutex_lock(&communicators.lock);
+    comm->rank = rank;
+    comm->nranks = nranks;
+    comm->control = control;
+    pthread_mutex_unlock(&communicators.lock);
+    return status;
 }
 
-static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent, const weft_unique_id_t *id) {
-    struct weft_engine *engine = &comm->progress.engine;
-    const struct weft_kernels *kernels = NULL;
-    comm->recipes.engine = engine;
-    engine->bell.fd = -1;
-    weft_status_t status = weft_kernels_select(comm->settings.simd, &kernels);
-    if (status == WEFT_OK) status = weft_planner_create(&comm->settings, &comm->recipes.planner);
-    if (status == WEFT_OK) status = weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes);
-    if (status == WEFT_OK) status = meet(comm, parent, id);
-    return status == WEFT_OK ? weft_comm_set_up(comm, parent) : status;
+weft_comm_t weft_comm_hand_over(weft_comm_t comm) {
+    pthread_mutex_lock(&communicators.lock);
+    comm->parent = NULL;
+    pthread_mutex_unlock(&communicators.lock);
+    return comm;
 }
+
+void weft_comm_fail_start(weft_comm_t comm, weft_status_t status) {
+    char cause[WEFT_MESSAGE_BYTES], told[WEFT_MESSAGE_BYTES];
+    if (!comm->control) return;
+    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    snprintf(told, sizeof told, "%s cannot start: %.630s", weft_control_name(comm->control, comm->rank).text,
+             cause);
+    weft_control_fail(comm->control, status, told);
+    weft_set_error("%s", cause);
+}
+
+/* ---- Aborting ---- */
+
+static void abort_one(weft_comm_t comm) {
+    struct weft_fault *fault = &comm->progress.engine.fault;
+    char message[WEFT_MESSAGE_BYTES];
+    if (comm->generation != weft_generation()) return;
+    fault->aborted = true;
+    snprintf(message, sizeof message, "%s aborted the communicator",
+             comm->control ? weft_control_name(comm->control, comm->rank).text : "a rank that was starting");
+    if (comm->control)
+        weft_control_fail(comm->control, WEFT_ABORTED, message);
+    else
+        weft_fault_raise(fault, WEFT_ABORTED, message);
+}
+
+/* Those that `comm` names, or all if it is NULL. */
+static weft_status_t abort_some(const struct weft_comm *comm) {
+    pthread_mutex_lock(&communicators.lock);
+    for (weft_comm_t each = communicators.first; each; each = each->next)
+        if (!comm || each == comm || each->parent == comm) abort_one(each);
+    pthread_mutex_unlock(&communicators.lock);
+    return WEFT_OK;
+}
+
+weft_status_t weft_comm_abort(weft_comm_t comm) {
+    return comm ? abort_some(comm) : weft_refuse_null("the communicator");
+}
+
+weft_status_t weft_abort_all(void) {
+    return abort_some(NULL);
+}
+
+/* ---- Ending ---- */
 
 static void tear_down(weft_comm_t comm) {
     struct weft_engine *engine = &comm->progress.engine;
     weft_gpu_close(comm->gpu);
     weft_progress_stop(&comm->progress);
+    weft_control_take_leave(comm->control);
+
+    pthread_mutex_lock(&communicators.lock);
+    weft_comm_t *place = &communicators.first;
+    while (*place != comm) place = &(*place)->next;
+    *place = comm->next;
+    pthread_mutex_unlock(&communicators.lock);
+
     weft_control_close(comm->control);
     weft_mesh_close(&engine->mesh);
     weft_engine_free(engine);
@@ -56,144 +152,19 @@ static void tear_down(weft_comm_t comm) {
     weft_cluster_free(&comm->cluster);
     weft_operators_free(comm);
     pthread_mutex_destroy(&comm->operators_lock);
+    free(comm->origins);
     free(comm);
 }
 
-weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
-                               const weft_unique_id_t *id, int nranks, int rank, int device,
-                               weft_comm_t *created) {
-    if (device < WEFT_ON_CURRENT_GPU)
-        return weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU",
-                           device);
-    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) return WEFT_INVALID_USAGE;
-    if (nranks < 1 || nranks > WEFT_MAX_RANKS)
-        return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
-    if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
-    weft_comm_t comm = calloc(1, sizeof *comm);
-    if (!comm) return weft_fail_memory("a communicator");
-    comm->generation = weft_generation();
-    comm->device = device;
-    comm->rank = rank;
-    comm->nranks = nranks;
-    comm->settings = *settings;
-    pthread_mutex_init(&comm->operators_lock, NULL);
-    weft_progress_init(&comm->progress);
-
-    weft_status_t status = set_up(comm, parent, id);
-    if (status == WEFT_OK) {
-        *created = comm;
-        return WEFT_OK;
-    }
+void weft_comm_discard(weft_comm_t comm) {
     char cause[WEFT_MESSAGE_BYTES];
     snprintf(cause, sizeof cause, "%s", weft_error_text());
-    if (comm->control) weft_control_fail(comm->control, status, cause);
-    tear_down(comm);
-    return weft_fail(status, "%s", cause);
-}
-
-weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
-    if (!id) return weft_refuse_null("the pointer for the id");
-    struct weft_settings settings;
-    weft_status_t status = weft_settings_read(&settings);
-    if (status != WEFT_OK) return status;
-    struct weft_venue venue = {settings.root, "WEFT_ROOT", .job = ""};
-    return *settings.root ? weft_id_for_venue(&settings, &venue, NULL, id) : weft_id_create(&settings, id);
-}
-
-weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
-    return weft_comm_init_rank_on(comm, nranks, id, rank, WEFT_ON_HOST);
-}
-
-weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
-    return weft_comm_init_from_env_on(comm, WEFT_ON_HOST);
-}
-
-weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
-                                     int device) {
-    if (!comm) return weft_refuse_null("the pointer for the communicator");
-    *comm = NULL;
-    struct weft_settings settings;
-    weft_status_t status = weft_settings_read(&settings);
-    return status == WEFT_OK ? weft_comm_create(NULL, &settings, &id, nranks, rank, device, comm) : status;
-}
-
-weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device) {
-    if (!comm) return weft_refuse_null("the pointer for the communicator");
-    *comm = NULL;
-    struct weft_settings settings;
-    weft_status_t status = weft_settings_read(&settings);
-    if (status != WEFT_OK) return status;
-    struct weft_launcher launcher;
-    status = weft_launcher_detect(&settings, &launcher);
-    weft_unique_id_t id;
-    if (status == WEFT_OK) status = weft_launcher_id(&launcher, &settings, NULL, &id);
-    return status == WEFT_OK
-               ? weft_comm_create(NULL, &settings, &id, launcher.nranks, launcher.rank, device, comm)
-               : status;
-}
-
-/* ---- Ending ---- */
-
-weft_status_t weft_comm_abort(weft_comm_t comm) {
-    if (!comm) return weft_refuse_null("the communicator");
-    if (weft_comm_check_process(comm) != WEFT_OK) return WEFT_OK;
-    char message[WEFT_MESSAGE_BYTES];
-    snprintf(message, sizeof message, "%s aborted the communicator",
-             weft_control_name(comm->control, comm->rank).text);
-    weft_control_fail(comm->control, WEFT_ABORTED, message);
-    return WEFT_OK;
+    if (comm) tear_down(comm);
+    weft_set_error("%s", cause);
 }
 
 weft_status_t weft_comm_destroy(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
-    if (weft_comm_check_process(comm) == WEFT_OK) tear_down(comm);
+    if (weft_comm_check_process(comm) == WEFT_OK) weft_comm_discard(comm);
     return WEFT_OK;
-}
-
-/* ---- Questions ---- */
-
-#define CHECK_QUESTION(comm, answer) \
-    if (!(comm) || !(answer))        \
-    return weft_refuse_null((comm) ? "the pointer for the answer" : "the communicator")
-
-weft_status_t weft_comm_rank(weft_comm_t comm, int *rank) {
-    CHECK_QUESTION(comm, rank);
-    *rank = comm->rank;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_count(weft_comm_t comm, int *nranks) {
-    CHECK_QUESTION(comm, nranks);
-    *nranks = comm->nranks;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_node_count(weft_comm_t comm, int *nnodes) {
-    CHECK_QUESTION(comm, nnodes);
-    *nnodes = comm->cluster.nnodes;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_device(weft_comm_t comm, int *device) {
-    CHECK_QUESTION(comm, device);
-    *device = comm->device;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_bytes, size_t *pinned_bytes) {
-    CHECK_QUESTION(comm, device_bytes && pinned_bytes);
-    struct weft_gpu_usage usage = comm->gpu ? weft_gpu_usage(comm->gpu) : (struct weft_gpu_usage){0};
-    *device_bytes = usage.device_bytes;
-    *pinned_bytes = usage.pinned_bytes;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
-    CHECK_QUESTION(comm, name);
-    *name = comm->progress.engine.last_algorithm;
-    return WEFT_OK;
-}
-
-weft_status_t weft_comm_check(weft_comm_t comm) {
-    return comm ? weft_fault_report(&comm->progress.engine.fault) : weft_refuse_null("the communicator");
 }

@@ -15,10 +15,15 @@ struct weft_comm {
     struct weft_gpu_executor *gpu; /* NULL on the host */
     struct weft_progress progress;
     struct weft_recipes recipes;
-    struct weft_control *control;
+    struct weft_control *control; /* NULL at first */
     struct weft_cluster cluster;
     uint64_t clique; /* of this rank's place, for a split */
     struct weft_settings settings;
+    int *origins; /* each rank's in the parent, or NULL */
+
+    /* Under the lock of the process's communicators. */
+    struct weft_comm *next;
+    const struct weft_comm *parent; /* while this one starts */
 
     _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
 
@@ -35,13 +40,43 @@ static inline weft_status_t weft_comm_check_process(weft_comm_t comm) {
                      "the communicator belongs to the process that this one was forked from");
 }
 
-/* `parent` may be NULL. */
-weft_status_t weft_comm_create(weft_comm_t parent, const struct weft_settings *settings,
-                               const weft_unique_id_t *id, int nranks, int rank, int device,
-                               weft_comm_t *created);
+/* ---- comm.c: the steps of a communicator's life. After a failure of any, it is to be discarded. ---- */
 
-/* Collective, once its control plane is open. `parent` may be NULL. */
+/* It can be aborted from now on, also through `parent`, which may be NULL. */
+weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *settings, int device,
+                            weft_comm_t *made);
+weft_status_t weft_comm_take_rank(weft_comm_t comm, int nranks, int rank);
+
+/* It is the user's from now on. */
+weft_comm_t weft_comm_hand_over(weft_comm_t comm);
+
+/* Tells the peers of this thread's failure, which it keeps. */
+void weft_comm_fail_start(weft_comm_t comm, weft_status_t status);
+
+/* Frees it, or nothing if it is NULL, and keeps this thread's message. */
+void weft_comm_discard(weft_comm_t comm);
+
+/* ---- setup.c, start.c and split.c ---- */
+
+/* Collective, once its control plane has started. `parent` may be NULL. */
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent);
+
+struct weft_start {
+    weft_comm_t parent; /* may be NULL */
+    weft_unique_id_t id;
+    int nranks, rank;
+    bool may_be_in_use; /* set after a failure if other ranks may have succeeded */
+};
+
+/* Takes a new communicator through a rendezvous and its set-up. */
+weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start);
+
+/* An all-gather on the host that runs at once, even inside a group, and matches only one of the same
+ * `purpose`. */
+weft_status_t weft_comm_confer(weft_comm_t comm, const char *purpose, const void *own, void *all,
+                               size_t bytes);
+
+/* ---- operators.c ---- */
 
 /* Sets the call's operator and scalar from a created operator. */
 weft_status_t weft_operator_apply(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call);

@@ -17,6 +17,8 @@ const char *weft_status_string(weft_status_t status) {
     case WEFT_TIMED_OUT: return "timed out";
     case WEFT_ABORTED: return "aborted";
     case WEFT_INTERNAL_ERROR: return "internal error";
+    case WEFT_DROPPED: return "dropped by the other ranks";
+    case WEFT_NO_MAJORITY: return "no majority";
     }
     return "unknown status";
 }

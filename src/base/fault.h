@@ -10,6 +10,7 @@
 /* Zeroed is healthy. */
 struct weft_fault {
     atomic_bool claimed;
+    atomic_bool aborted; /* by this very rank, first or not, so nothing is to wait any longer */
     _Atomic weft_status_t status;
     char message[WEFT_MESSAGE_BYTES];
 };
@@ -20,6 +21,17 @@ bool weft_fault_raise(struct weft_fault *fault, weft_status_t status, const char
 static inline weft_status_t weft_fault_status(const struct weft_fault *fault) {
     /* Acquire: the message is complete once a status shows. */
     return atomic_load_explicit(&fault->status, memory_order_acquire);
+}
+
+static inline bool weft_fault_is_aborted(const struct weft_fault *fault) {
+    return atomic_load_explicit(&fault->aborted, memory_order_relaxed);
+}
+
+/* A rank may exit, or shrink the communicator, as soon as its own part of a call is done. So after such a
+ * fault the call may still finish. */
+static inline bool weft_fault_has_grace(const struct weft_fault *fault) {
+    weft_status_t status = weft_fault_status(fault);
+    return (status == WEFT_PEER_FAILED || status == WEFT_DROPPED) && !weft_fault_is_aborted(fault);
 }
 
 /* The status, with the message made this thread's last error if it is a failure. */

@@ -47,6 +47,12 @@ static inline struct timespec weft_timespec(int64_t time) {
 /* poll() up to a time, through signals. Returns whether a descriptor is ready. */
 bool weft_poll_until(struct pollfd *descriptors, int count, int64_t until);
 
+/* After how long a wait that will fail at `timeout`, or never if that is 0, is worth a warning. */
+static inline int64_t weft_warning_time(int64_t timeout) {
+    const int64_t longest = 30 * WEFT_SECOND;
+    return timeout > 0 && timeout / 2 < longest ? timeout / 2 : longest;
+}
+
 #define WEFT_BETWEEN_LOOKS (25 * WEFT_MILLISECOND)
 
 /* The same for a wait that rings no bell when it is cancelled: it returns false within that time of a fault

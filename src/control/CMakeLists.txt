@@ -1,2 +1,4 @@
-weft_add_part(control SOURCES address.c control.c desk.c exchange.c launcher.c link.c probe.c rendezvous.c root.c socket.c
-              USES weft_base)
+weft_add_part(control
+    SOURCES address.c agreement.c control.c desk.c exchange.c frames.c guest.c id.c interface.c launcher.c link.c liveness.c
+            probe.c proof.c register.c root.c search.c socket.c verdict.c
+    USES weft_base)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct request {
-    uint64_t job, key;
+    uint64_t proof, key;
 };
 
 struct reply {
@@ -16,6 +16,10 @@ struct reply {
     _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
     struct msghdr header;
 };
+
+static uint64_t proof_for(const struct weft_control *control, int owner, uint64_t key) {
+    return weft_proof(control->roster.job, WEFT_FOR_DESK, (uint64_t)owner, key);
+}
 
 static void prepare_reply(struct reply *reply) {
     *reply = (struct reply){.body = {&reply->byte, 1},
@@ -45,11 +49,12 @@ void weft_desk_serve(struct weft_control *control) {
         struct sockaddr_un from;
         socklen_t length = sizeof from;
         ssize_t got =
-            recvfrom(control->desk.fd, &request, sizeof request, 0, (struct sockaddr *)&from, &length);
+            recvfrom(control->roster.desk.fd, &request, sizeof request, 0, (struct sockaddr *)&from, &length);
         if (got < 0) return;
-        if (got != sizeof request || request.job != control->roster.job) continue;
+        if (got != sizeof request || request.proof != proof_for(control, control->options.rank, request.key))
+            continue;
         int fd = hooks->export_memory(hooks->context, request.key);
-        send_reply(control->desk.fd, &from, length, fd);
+        send_reply(control->roster.desk.fd, &from, length, fd);
         weft_fd_close(fd);
     }
 }
@@ -64,7 +69,7 @@ static bool await_socket(const struct weft_control *control, int socket, short e
 /* Returns -1 with errno set on failure. */
 static int ask(const struct weft_control *control, int socket, int peer, uint64_t key) {
     int64_t deadline = weft_deadline(weft_now(), control->options.settings->peer_timeout);
-    struct request request = {control->roster.job, key};
+    struct request request = {proof_for(control, peer, key), key};
     struct sockaddr_un desk;
     socklen_t length = weft_bell_address(control->roster.cards[peer].desk, &desk);
     if (connect(socket, (struct sockaddr *)&desk, length) != 0) return -1;

@@ -1,20 +1,34 @@
 /* Mail and all-gather: what other threads send through the control plane. */
 #include "control/state.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-void weft_parcels_add(struct weft_control *control, struct parcels *parcels, int peer, const char *data,
-                      size_t bytes) {
+struct parcel *weft_parcel_new(struct weft_control *control, int peer, const void *data, size_t bytes) {
     struct parcel *parcel = malloc(sizeof *parcel + bytes);
     if (!parcel) {
+        control->shortage = ENOMEM;
         weft_control_raise(control, weft_fail_memory("the control plane"));
-        return;
+        return NULL;
     }
     *parcel = (struct parcel){.peer = peer, .bytes = bytes};
     memcpy(parcel->data, data, bytes);
+    return parcel;
+}
+
+void weft_parcels_add(struct weft_control *control, struct parcels *parcels, int peer, const char *data,
+                      size_t bytes) {
+    struct parcel *parcel = weft_parcel_new(control, peer, data, bytes);
+    if (!parcel) return;
     *(parcels->first ? &parcels->last->next : &parcels->first) = parcel;
     parcels->last = parcel;
+}
+
+struct parcel *weft_parcels_find(const struct parcels *parcels, int peer) {
+    struct parcel *parcel = parcels->first;
+    while (parcel && parcel->peer != peer) parcel = parcel->next;
+    return parcel;
 }
 
 /* The oldest from this peer, or from any if it is -1. */
@@ -58,7 +72,7 @@ static weft_status_t receive_share(struct weft_control *control, int peer, char 
         if (weft_fault_status(control->options.fault) != WEFT_OK)
             return weft_fault_report(control->options.fault);
         if (weft_peer_has_left(&control->peers[peer]))
-            return weft_fail(WEFT_PEER_FAILED, "%s left while the ranks were setting up",
+            return weft_fail(WEFT_PEER_FAILED, "%s died or left while the ranks were setting up",
                              weft_control_name(control, peer).text);
         if (!weft_control_await(control, deadline))
             return weft_fail(WEFT_TIMED_OUT,
@@ -77,7 +91,7 @@ static weft_status_t receive_share(struct weft_control *control, int peer, char 
 weft_status_t weft_control_all_gather(struct weft_control *control, const void *mine, void *all,
                                       size_t bytes) {
     int rank = control->options.rank, nranks = control->options.nranks;
-    char *held = malloc((size_t)nranks * bytes);
+    char *held = malloc((size_t)nranks * bytes + 1);
     weft_status_t status = held ? WEFT_OK : weft_fail_memory("the control plane");
     if (held) memcpy(held, mine, bytes);
     pthread_mutex_lock(&control->lock);
@@ -88,7 +102,7 @@ weft_status_t weft_control_all_gather(struct weft_control *control, const void *
     }
     if (status != WEFT_OK) weft_control_raise(control, status);
     weft_control_unlock(control);
-    for (int i = 0; i < nranks && status == WEFT_OK; i++)
+    for (int i = 0; i < nranks && status == WEFT_OK && bytes > 0; i++)
         memcpy((char *)all + (size_t)((rank + i) % nranks) * bytes, held + (size_t)i * bytes, bytes);
     free(held);
     return status;

@@ -8,22 +8,35 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-enum { READ_BYTES = 4096 };
+/* A real peer's hello follows its connection at once, so it is a stranger only for a moment. */
+enum { READ_BYTES = 4096, MOST_STRANGERS = 32, MOST_ACCEPTED_AT_ONCE = 64 };
 
-struct frame {
-    uint32_t kind, bytes;
-};
+/* A link that has lost bytes is reset, since closing it would look like this rank's death. */
+static void abandon(struct link *link) {
+    weft_socket_spoil(link->fd);
+    link->finished = true;
+}
 
-struct hello {
-    uint64_t job, rank;
-};
+static void close_link(struct weft_control *control, struct link *link) {
+    if (link->fd < 0) return;
+    /* A child that is between fork and exec still holds the socket, so closing it would not do this. */
+    epoll_ctl(control->epoll, EPOLL_CTL_DEL, link->fd, NULL);
+    if (link->out.used > 0) weft_socket_spoil(link->fd);
+    weft_fd_close(link->fd);
+    control->strangers -= link->peer < 0;
+    link->fd = -1;
+    link->finished = true;
+}
 
+/* Raising a fault writes frames, so a failure here leaves that to the control thread. */
 static bool reserve(struct weft_control *control, struct bytes *bytes, size_t more) {
     if (bytes->capacity - bytes->used >= more && bytes->data) return true;
     size_t capacity = 2 * bytes->used + more;
     char *data = realloc(bytes->data, capacity);
     if (!data) {
-        weft_control_raise(control, weft_fail_memory("the control plane"));
+        control->shortage = ENOMEM;
+        weft_cause_note(control, WEIGHT_SEEN, weft_fail_memory("the control plane"));
+        weft_bell_ring(&control->roster.desk, control->roster.desk.name);
         return false;
     }
     *bytes = (struct bytes){data, bytes->used, capacity};
@@ -48,79 +61,128 @@ static void flush(struct link *link) {
 void weft_link_write(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
                      size_t bytes) {
     struct frame frame = {kind, (uint32_t)bytes};
-    if (link->finished || !reserve(control, &link->out, sizeof frame + bytes)) return;
+    if (link->finished || link->has_said_goodbye) return;
+    if (!reserve(control, &link->out, sizeof frame + bytes)) {
+        abandon(link);
+        return;
+    }
+    link->has_said_goodbye = kind == FRAME_GOODBYE;
     memcpy(link->out.data + link->out.used, &frame, sizeof frame);
     if (bytes > 0) memcpy(link->out.data + link->out.used + sizeof frame, data, bytes);
     link->out.used += sizeof frame + bytes;
     flush(link);
 }
 
+void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes) {
+    for (struct link *link = control->links; link; link = link->next)
+        if (link->peer >= 0 && !link->is_lifeline) weft_link_write(control, link, kind, data, bytes);
+}
+
+/* ---- New links ---- */
+
+/* Returns NULL with errno set on failure. */
 static struct link *add_link(struct weft_control *control, int fd) {
-    struct link *link = calloc(1, sizeof *link);
-    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET, .data.ptr = link};
-    if (!link || epoll_ctl(control->epoll, EPOLL_CTL_ADD, fd, &event) != 0) {
-        weft_control_raise(control,
-                           weft_fail_errno("rank %d cannot watch a connection", control->options.rank));
-        weft_fd_close(fd);
-        free(link);
-        return NULL;
+    struct link *link = fd < 0 ? NULL : malloc(sizeof *link);
+    if (link && epoll_ctl(control->epoll, EPOLL_CTL_ADD, fd,
+                          &(struct epoll_event){EPOLLIN | EPOLLOUT | EPOLLET, {link}}) == 0) {
+        *link = (struct link){.next = control->links, .fd = fd, .peer = -1, .heard = weft_now()};
+        control->strangers++;
+        return control->links = link;
     }
-    *link = (struct link){.next = control->links, .fd = fd, .peer = -1, .heard = weft_now()};
-    return control->links = link;
+    weft_fd_close(fd);
+    free(link);
+    return NULL;
 }
 
-static void introduce(struct weft_control *control, struct link *link, int peer) {
+static uint64_t proof_between(const struct weft_control *control, enum weft_purpose purpose, int from,
+                              int to) {
+    return weft_proof(control->roster.job, purpose, (uint64_t)from, (uint64_t)to);
+}
+
+static void introduce(struct weft_control *control, struct link *link, int peer, bool is_lifeline,
+                      enum weft_purpose purpose) {
+    int rank = control->options.rank;
     link->peer = peer;
-    control->peers[peer].links++;
-    if (!control->peers[peer].link) control->peers[peer].link = link;
-    struct hello hello = {control->roster.job, (uint64_t)control->options.rank};
+    link->is_lifeline = is_lifeline;
+    control->strangers--;
+    if (!is_lifeline) control->peers[peer].links++;
+    if (!is_lifeline && !control->peers[peer].link) control->peers[peer].link = link;
+    struct hello hello = {proof_between(control, purpose, rank, peer), rank, is_lifeline};
     weft_link_write(control, link, FRAME_HELLO, &hello, sizeof hello);
+    weft_frame_brief(control, link);
 }
 
-/* A rank that has closed refuses or drops new connections. If it died instead, its neighbours will say so. */
-static void note_failed_dial(struct weft_control *control, int peer, int error) {
-    if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE) {
-        control->peers[peer].departed = control->has_news = true;
-        return;
-    }
-    errno = error;
-    weft_control_raise(
-        control, weft_fail_errno("rank %d cannot connect to %s at %s (see WEFT_SOCKET_IFNAME and ulimit -n)",
-                                 control->options.rank, weft_control_name(control, peer).text,
-                                 weft_address_text(&control->roster.cards[peer].address).text));
+void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline) {
+    struct link *link = add_link(control, weft_socket_dial(&control->roster.cards[peer].address));
+    if (link)
+        introduce(control, link, peer, is_lifeline, WEFT_FOR_DIALLER);
+    else
+        weft_note_failed_dial(control, peer, errno);
 }
 
 void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind, const void *data,
                     size_t bytes) {
-    if (control->peers[peer].departed) return;
-    if (!control->peers[peer].link) {
-        int fd = weft_socket_dial(&control->roster.cards[peer].address);
-        if (fd < 0) note_failed_dial(control, peer, errno);
-        struct link *link = fd < 0 ? NULL : add_link(control, fd);
-        if (!link) return;
-        introduce(control, link, peer);
-    }
-    weft_link_write(control, control->peers[peer].link, kind, data, bytes);
+    struct peer *known = &control->peers[peer];
+    if (known->said_goodbye || known->refuses) return;
+    if (!known->link) weft_link_dial(control, peer, false);
+    if (known->link) weft_link_write(control, known->link, kind, data, bytes);
+}
+
+/* Returns whether there was one. The caller may still have events of it, so only its descriptor goes now. */
+static bool drop_oldest_stranger(struct weft_control *control) {
+    struct link *oldest = NULL;
+    for (struct link *link = control->links; link; link = link->next)
+        if (link->peer < 0 && link->fd >= 0) oldest = link;
+    if (oldest) close_link(control, oldest);
+    return oldest != NULL;
 }
 
 void weft_link_accept_all(struct weft_control *control) {
-    for (int fd; (fd = weft_socket_accept(control->roster.listener)) >= 0;) add_link(control, fd);
-    if (errno != EAGAIN)
-        weft_control_raise(control, weft_fail_errno("rank %d cannot accept a connection (see ulimit -n)",
-                                                    control->options.rank));
-}
-
-static void hear_hello(struct weft_control *control, struct link *link, const char *data) {
-    struct hello hello;
-    memcpy(&hello, data, sizeof hello);
-    if (hello.job != control->roster.job || hello.rank >= (uint64_t)control->options.nranks) {
-        link->finished = true;
-        if (link->peer >= 0) note_failed_dial(control, link->peer, ECONNREFUSED);
+    for (int i = 0; i < MOST_ACCEPTED_AT_ONCE; i++) {
+        struct link *link = add_link(control, weft_socket_accept(control->roster.listener));
+        int error = link ? 0 : errno;
+        if (link) weft_link_serve(control, link);
+        if (control->strangers > MOST_STRANGERS + control->options.nranks) drop_oldest_stranger(control);
+        if (link || (error == EMFILE && drop_oldest_stranger(control))) continue;
+        if (error == EAGAIN ||
+            !weft_poll_until(&(struct pollfd){.fd = control->roster.listener, .events = POLLIN}, 1, 0))
+            return;
+        control->shortage = errno = error;
+        weft_control_raise(control, weft_fail_errno("%s cannot accept a connection (see ulimit -n)",
+                                                    weft_control_name(control, control->options.rank).text));
         return;
     }
-    if (link->peer < 0) introduce(control, link, (int)hello.rank);
+    /* The rest wait for another turn, so that a flood of them cannot keep this thread from its peers. */
+    epoll_ctl(control->epoll, EPOLL_CTL_MOD, control->roster.listener,
+              &(struct epoll_event){EPOLLIN | EPOLLET, {&control->roster.listener}});
+}
+
+/* ---- Reading ---- */
+
+static bool hear_hello(struct weft_control *control, struct link *link, const char *data) {
+    struct hello hello;
+    memcpy(&hello, data, sizeof hello);
+    bool was_dialled = link->peer >= 0;
+    int rank = control->options.rank;
+    if (hello.rank < 0 || hello.rank >= control->options.nranks || hello.rank == rank ||
+        (was_dialled && hello.rank != link->peer) ||
+        hello.proof !=
+            proof_between(control, was_dialled ? WEFT_FOR_ACCEPTOR : WEFT_FOR_DIALLER, hello.rank, rank))
+        return false;
+    if (!was_dialled) introduce(control, link, hello.rank, hello.is_lifeline, WEFT_FOR_ACCEPTOR);
     link->greeted = true;
-    weft_control_greet(control, link);
+    return true;
+}
+
+/* What answers at a peer's address, and is not that peer, has taken over its port. */
+static void reject(struct weft_control *control, struct link *link) {
+    abandon(link);
+    if (link->greeted)
+        weft_cause_note(control, WEIGHT_SEEN,
+                        weft_fail(WEFT_INTERNAL_ERROR, "%s sent a malformed message",
+                                  weft_control_name(control, link->peer).text));
+    else if (link->peer >= 0)
+        weft_note_failed_dial(control, link->peer, ECONNREFUSED);
 }
 
 static void handle_frames(struct weft_control *control, struct link *link) {
@@ -129,43 +191,49 @@ static void handle_frames(struct weft_control *control, struct link *link) {
         struct frame frame;
         memcpy(&frame, link->in.data + done, sizeof frame);
         const char *data = link->in.data + done + sizeof frame;
-        if (!link->greeted && (frame.kind != FRAME_HELLO || frame.bytes != sizeof(struct hello))) {
-            link->finished = true;
-            if (link->peer >= 0) note_failed_dial(control, link->peer, ECONNREFUSED);
-        }
-        if (link->finished || link->in.used - done - sizeof frame < frame.bytes) break;
-        if (link->greeted)
-            weft_control_handle(control, link, frame.kind, data, frame.bytes);
+        bool fits = link->greeted ? weft_frame_fits(control, frame)
+                                  : frame.kind == FRAME_HELLO && frame.bytes == sizeof(struct hello);
+        if (fits && link->in.used - done - sizeof frame < frame.bytes) break;
+        if (fits &&
+            (link->greeted ? weft_frame_handle(control, link, frame, data) : hear_hello(control, link, data)))
+            done += sizeof frame + frame.bytes;
         else
-            hear_hello(control, link, data);
-        done += sizeof frame + frame.bytes;
+            reject(control, link);
     }
     discard_front(&link->in, done);
 }
 
 static void note_end(struct weft_control *control, struct link *link, int error) {
+    /* A reset that follows a close shows as EPIPE. */
+    if (link->error != 0 && link->error != EPIPE) error = link->error;
     link->finished = true;
     if (link->peer < 0 || control->closing) return;
-    if (!link->greeted)
-        note_failed_dial(control, link->peer, link->error ? link->error : error);
-    else if (!control->peers[link->peer].departed)
-        weft_control_raise(control, weft_fail(WEFT_PEER_FAILED,
-                                              "%s died, or exited without destroying its communicator",
-                                              weft_control_name(control, link->peer).text));
+    if (link->greeted)
+        weft_note_end(control, link, error);
+    else
+        weft_note_failed_dial(control, link->peer, error ? error : ECONNRESET);
 }
 
 void weft_link_serve(struct weft_control *control, struct link *link) {
-    flush(link);
-    while (!link->finished && reserve(control, &link->in, READ_BYTES)) {
+    if (!link->finished) flush(link);
+    while (!link->finished) {
+        if (!reserve(control, &link->in, READ_BYTES)) {
+            abandon(link);
+            return;
+        }
         ssize_t got = recv(link->fd, link->in.data + link->in.used, link->in.capacity - link->in.used, 0);
         if (got < 0 && errno == EAGAIN) return;
         if (got <= 0) {
-            note_end(control, link, got < 0 ? errno : ECONNRESET);
+            note_end(control, link, got < 0 ? errno : 0);
             return;
         }
         link->in.used += (size_t)got;
-        link->heard = weft_now();
+
         handle_frames(control, link);
+        if (!link->greeted) continue;
+        struct peer *peer = &control->peers[link->peer];
+        link->heard = peer->heard = weft_now();
+        peer->is_silent = false;
     }
 }
 
@@ -176,15 +244,13 @@ void weft_link_free_finished(struct weft_control *control) {
             continue;
         }
         *place = link->next;
-        if (link->peer >= 0) {
+        if (link->peer >= 0 && !link->is_lifeline) {
             struct peer *peer = &control->peers[link->peer];
             peer->links--;
             if (peer->link == link) peer->link = NULL;
             control->has_news = true;
         }
-        /* A child that is between fork and exec still holds the socket, so closing it would not do this. */
-        epoll_ctl(control->epoll, EPOLL_CTL_DEL, link->fd, NULL);
-        weft_fd_close(link->fd);
+        close_link(control, link);
         free(link->in.data);
         free(link->out.data);
         free(link);

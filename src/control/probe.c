@@ -1,36 +1,46 @@
-/* Asking a peer how it is, and comparing recent calls with it. */
+/* Asking a peer how it is, comparing recent calls with it, and finding the rank that all are waiting for. */
 #include "control/state.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+/* A laggard reports again for as long as it is asked, which is every second. */
+static const int64_t between_reports = 200 * WEFT_MILLISECOND, report_life = 2500 * WEFT_MILLISECOND;
 
 static uint64_t recall(const struct weft_control *control, uint64_t number, struct weft_call_record *record) {
     *record = (struct weft_call_record){0};
     return control->options.hooks.recall(control->options.hooks.context, number, record);
 }
 
-uint64_t weft_calls_started(const struct weft_control *control) {
+struct weft_standing weft_own_standing(const struct weft_control *control) {
     struct weft_call_record none;
-    return recall(control, 0, &none);
+    return (struct weft_standing){recall(control, 0, &none), control->options.rank, control->waits > 0};
 }
 
-void weft_control_probe(struct weft_control *control, int peer, uint64_t number) {
-    struct weft_call_record records[WEFT_RECENT_CALLS];
+void weft_control_count_waits(struct weft_control *control, int change) {
+    control->waits += change;
+}
+
+void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
+    uint64_t latest = weft_own_standing(control).calls;
+    struct {
+        struct probe probe;
+        struct weft_call_record records[WEFT_RECENT_CALLS];
+    } frame = {.probe = {weft_now(), latest, is_overdue}};
     size_t count = 0;
-    for (uint64_t call = number > WEFT_RECENT_CALLS ? number - WEFT_RECENT_CALLS + 1 : 1; call <= number;
+    for (uint64_t call = latest > WEFT_RECENT_CALLS ? latest - WEFT_RECENT_CALLS + 1 : 1; call <= latest;
          call++) {
-        recall(control, call, &records[count]);
-        count += records[count].number != 0;
+        recall(control, call, &frame.records[count]);
+        count += frame.records[count].number != 0;
     }
     pthread_mutex_lock(&control->lock);
-    control->peers[peer].answered = false;
-    weft_link_send(control, peer, FRAME_PROBE, records, count * sizeof *records);
+    weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + count * sizeof *frame.records);
     weft_control_unlock(control);
 }
 
-void weft_probe_answer(struct weft_control *control, struct link *link, const char *data, size_t bytes) {
+static void compare_calls(struct weft_control *control, int peer, const char *data, size_t bytes) {
     struct weft_call_record theirs, ours;
-    for (size_t at = 0; at + sizeof theirs <= bytes; at += sizeof theirs) {
+    for (size_t at = 0; at < bytes; at += sizeof theirs) {
         memcpy(&theirs, data + at, sizeof theirs);
         recall(control, theirs.number, &ours);
         if (ours.number == 0 || ours.signature == theirs.signature) continue;
@@ -38,18 +48,78 @@ void weft_probe_answer(struct weft_control *control, struct link *link, const ch
             control,
             weft_fail(WEFT_MISMATCH,
                       "the ranks disagree on collective number %" PRIu64 ": %s called %.*s, but %s called %s",
-                      ours.number, weft_control_name(control, link->peer).text, (int)sizeof theirs.text,
+                      ours.number, weft_control_name(control, peer).text, (int)sizeof theirs.text,
                       theirs.text, weft_control_name(control, control->options.rank).text, ours.text));
-        break;
+        return;
     }
-    uint64_t calls = weft_calls_started(control);
-    weft_link_write(control, link, FRAME_ANSWER, &calls, sizeof calls);
+}
+
+/* ---- Laggards ---- */
+
+/* One that is behind comes before one that is not, and one that waits for nobody before one that does. */
+static bool is_likelier(const struct laggard *a, const struct laggard *b) {
+    if (a->is_behind != b->is_behind) return a->is_behind > b->is_behind;
+    if (a->standing.waits != b->standing.waits) return a->standing.waits < b->standing.waits;
+    if (a->standing.calls != b->standing.calls) return a->standing.calls < b->standing.calls;
+    return a->standing.rank < b->standing.rank;
+}
+
+/* Only the likeliest goes on, so many late ranks make hardly more traffic than one. */
+void weft_probe_hear_laggard(struct weft_control *control, const struct laggard *laggard) {
+    struct peer *peer = &control->peers[laggard->standing.rank];
+    int64_t now = weft_now();
+    if (laggard->serial <= peer->laggard_serial) return;
+    peer->laggard_serial = laggard->serial;
+    if (control->laggard.serial != 0 && now - control->laggard_heard < report_life &&
+        control->laggard.standing.rank != laggard->standing.rank && is_likelier(&control->laggard, laggard))
+        return;
+    control->laggard = *laggard;
+    control->laggard_heard = now;
+    weft_link_flood(control, FRAME_LAGGARD, laggard, sizeof *laggard);
+}
+
+static void report_self(struct weft_control *control, struct weft_standing own, bool is_behind) {
+    struct laggard *report = &control->own_report;
+    int64_t now = weft_now();
+    if (now - control->reported < between_reports && report->standing.calls == own.calls &&
+        report->is_behind >= is_behind)
+        return;
+    *report = (struct laggard){own, report->serial + 1, is_behind};
+    control->reported = now;
+    weft_probe_hear_laggard(control, report);
+}
+
+struct weft_standing weft_control_laggard(struct weft_control *control, int64_t since) {
+    pthread_mutex_lock(&control->lock);
+    bool is_fresh = control->laggard.serial != 0 && control->laggard_heard + between_reports >= since &&
+                    weft_now() - control->laggard_heard < report_life;
+    struct weft_standing standing = is_fresh ? control->laggard.standing : (struct weft_standing){.rank = -1};
+    pthread_mutex_unlock(&control->lock);
+    return standing;
+}
+
+/* ---- Answers ---- */
+
+/* An answer says that this rank knows of no fault but those that it has sent before. */
+void weft_probe_answer(struct weft_control *control, struct link *link, const char *data, size_t bytes) {
+    struct probe probe;
+    memcpy(&probe, data, sizeof probe);
+    if (control->weight != WEIGHT_NONE) return;
+    compare_calls(control, link->peer, data + sizeof probe, bytes - sizeof probe);
+    weft_agreement_hear_probe(control, link->peer);
+    struct answer answer = {probe.sent, weft_own_standing(control)};
+    bool is_behind = answer.standing.calls < probe.calls;
+    if (probe.is_overdue && (is_behind || !answer.standing.waits))
+        report_self(control, answer.standing, is_behind);
+    weft_link_write(control, link, FRAME_ANSWER, &answer, sizeof answer);
 }
 
 struct weft_peer_news weft_control_peer(struct weft_control *control, int peer) {
     pthread_mutex_lock(&control->lock);
     const struct peer *known = &control->peers[peer];
-    struct weft_peer_news news = {weft_peer_has_left(known), known->answered, known->calls};
+    struct weft_peer_news news = {weft_peer_has_left(known), known->said_goodbye, known->answered,
+                                  known->standing};
     pthread_mutex_unlock(&control->lock);
+    news.standing.rank = peer;
     return news;
 }

@@ -2,33 +2,25 @@
 #ifndef WEFT_CONTROL_STATE_H
 #define WEFT_CONTROL_STATE_H
 
-#include "base/wait.h"
-#include "control/rendezvous.h"
+#include "control/frames.h"
 
 #include <pthread.h>
-
-enum frame_kind {
-    FRAME_HELLO,
-    FRAME_BEAT,
-    FRAME_GOODBYE,
-    FRAME_FAULT,
-    FRAME_MAIL,
-    FRAME_GATHER,
-    FRAME_PROBE,
-    FRAME_ANSWER
-};
 
 struct bytes {
     char *data;
     size_t used, capacity;
 };
 
-/* One TCP connection. Two ranks that dial each other at once have two. Only the control thread frees one. */
+/* One TCP connection. Two ranks that dial each other at once have two. Only the control thread frees one.
+ *
+ * A process that dies with bytes unread resets its connection, as a firewall can too. Otherwise it closes it,
+ * as nothing else does without a goodbye. So each rank has a lifeline to the next, which carries nothing. */
 struct link {
     struct link *next;
     int fd;
-    int peer; /* -1 until an accepted link says hello */
-    bool greeted, finished;
+    int peer; /* -1 for a stranger: an accepted link that has not said hello */
+    bool is_lifeline, greeted, finished;
+    bool has_said_goodbye;
     int error; /* the first that a send met, which the socket will not report again */
     int64_t heard;
     struct bytes in, out;
@@ -36,10 +28,24 @@ struct link {
 
 struct peer {
     struct link *link; /* the one to send on, which keeps frames in order */
-    int links;
-    bool departed; /* it counts as having left once all that it sent has been read */
-    bool answered;
-    uint64_t calls;
+    int links;         /* without lifelines */
+
+    /* Of these, only the first two are proof that it has ended. */
+    atomic_bool died; /* read without the lock by the control plane that succeeds this one */
+    bool said_goodbye;
+    bool refuses;     /* connections */
+    bool is_silent;   /* on a link, for WEFT_PEER_TIMEOUT, or unreachable; and since */
+    bool is_rumoured; /* to have been so, by any rank */
+    int64_t heard;
+
+    /* probe.c */
+    int64_t answered;
+    struct weft_standing standing;
+    uint64_t laggard_serial;
+
+    /* agreement.c */
+    bool says_in_use;
+    struct offer offer;
 };
 
 /* A frame that waits for another thread. */
@@ -54,45 +60,63 @@ struct parcels {
     struct parcel *first, *last;
 };
 
+/* Of the causes that the control thread finds in one turn, the highest is raised. A rank that wakes from a
+ * stop finds the end of a story together with its beginning. */
+enum weight { WEIGHT_NONE, WEIGHT_SEEN, WEIGHT_TOLD, WEIGHT_DROPPED };
+
 struct weft_control {
     struct weft_control_options options;
     struct weft_roster roster;
     struct weft_address_text address;
-    struct weft_bell desk;
     int epoll;
     pthread_t thread;
     bool has_thread;
+    atomic_int waits;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct link *links;
+    int strangers;
     struct peer *peers;
     struct parcels mail, gathered;
     bool has_news; /* for the notify hook */
-    int notifying; /* threads that are in that hook */
     bool closing, stopping;
+
+    /* liveness.c */
+    enum weight weight;
+    struct fault_frame cause; /* of this turn, if it has a weight */
+    struct fault_frame told;  /* the fault, as peers get it */
+    bool ring_is_torn;
+    int shortage; /* the errno with which this rank has lately failed to make a link, or 0 */
+
+    /* probe.c */
+    struct laggard laggard, own_report;
+    int64_t laggard_heard, reported;
+
+    /* agreement.c and verdict.c */
+    bool is_in_use, has_shown_use, is_dropped;
+    struct weft_survivors *lineage; /* that it was resumed from, until it is in use */
+    struct session *session;        /* while a thread is in an agreement */
+    struct offer offer;             /* this rank's latest, with no desk outside a session */
+    struct fault_frame refusal;     /* of that attempt, if its status is set */
+    struct parcels hearsay;         /* verdicts that this rank has not adopted */
+    struct parcel *verdict;         /* the one that it has, or that dropped it */
 };
 
-/* ---- link.c ---- */
+static inline bool weft_peer_is_gone(const struct peer *peer) {
+    return peer->said_goodbye || peer->refuses || peer->died;
+}
 
-/* Queues a frame, dialling if need be. It is dropped if the peer has left. */
-void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind, const void *data,
-                    size_t bytes);
-void weft_link_write(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
-                     size_t bytes);
-void weft_link_accept_all(struct weft_control *control);
+/* All that it sent has been read. */
+static inline bool weft_peer_has_left(const struct peer *peer) {
+    return (peer->said_goodbye || peer->refuses) && peer->links == 0;
+}
 
-/* Sends and reads what it can, and handles whole frames. It may finish the link, but does not free it. */
-void weft_link_serve(struct weft_control *control, struct link *link);
-void weft_link_free_finished(struct weft_control *control);
+static inline bool weft_control_has_failed(const struct weft_control *control) {
+    return weft_fault_status(control->options.fault) != WEFT_OK;
+}
 
 /* ---- control.c ---- */
-
-/* Spreads this thread's last error, if it is the first fault. */
-void weft_control_raise(struct weft_control *control, weft_status_t status);
-void weft_control_greet(struct weft_control *control, struct link *link);
-void weft_control_handle(struct weft_control *control, struct link *link, enum frame_kind kind,
-                         const char *data, size_t bytes);
 
 /* Drops the lock, and calls the notify hook if there is news. */
 void weft_control_unlock(struct weft_control *control);
@@ -100,17 +124,114 @@ void weft_control_unlock(struct weft_control *control);
 /* Waits for a change. Returns false once the deadline has passed. */
 bool weft_control_await(struct weft_control *control, int64_t deadline);
 
-static inline bool weft_peer_has_left(const struct peer *peer) {
-    return peer->departed && peer->links == 0;
-}
+/* Once the roster has this rank's neighbours. It takes the lock itself. */
+weft_status_t weft_control_start(struct weft_control *control);
 
-/* ---- exchange.c, probe.c and desk.c ---- */
+/* ---- link.c ---- */
 
+/* Queues a frame, dialling if need be. It is dropped if the peer is gone. */
+void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind, const void *data,
+                    size_t bytes);
+void weft_link_write(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
+                     size_t bytes);
+
+/* To every peer that has a link, but not on lifelines. */
+void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes);
+void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline);
+void weft_link_accept_all(struct weft_control *control);
+
+/* Sends and reads what it can, and handles whole frames. It may finish the link, but does not free it. */
+void weft_link_serve(struct weft_control *control, struct link *link);
+void weft_link_free_finished(struct weft_control *control);
+
+/* ---- frames.c ---- */
+
+/* Whether a peer could send such a frame after its hello. */
+bool weft_frame_fits(const struct weft_control *control, struct frame frame);
+
+/* Acts on a frame that fits. Returns false if it is malformed after all. */
+bool weft_frame_handle(struct weft_control *control, struct link *link, struct frame frame, const char *data);
+
+/* Tells a new link's peer what the others have been told. */
+void weft_frame_brief(struct weft_control *control, struct link *link);
+void weft_frame_say_goodbye(struct weft_control *control, struct link *link);
+
+/* ---- liveness.c ---- */
+
+/* Spreads this thread's last error, if it is the first fault. */
+void weft_control_raise(struct weft_control *control, weft_status_t status);
+
+/* The same for the control thread, at the end of its turn. */
+void weft_cause_note(struct weft_control *control, enum weight weight, weft_status_t status);
+void weft_cause_hear(struct weft_control *control, const struct fault_frame *frame);
+void weft_cause_raise(struct weft_control *control);
+
+void weft_note_failed_dial(struct weft_control *control, int peer, int error);
+
+/* A greeted link has ended without a goodbye; `error` is 0 if its peer closed it. */
+void weft_note_end(struct weft_control *control, const struct link *link, int error);
+void weft_note_loss(struct weft_control *control, struct loss loss);
+
+/* `missed` is time for which the thread did not run, as when the whole job is suspended. Returns when a link
+ * will have been silent for too long. */
+int64_t weft_watch_links(struct weft_control *control, int64_t now, int64_t missed);
+
+/* Keeps a link to the next rank that is still there, so that floods cross the gaps that others leave. */
+void weft_mend_ring(struct weft_control *control);
+
+/* ---- exchange.c ---- */
+
+/* NULL after raising a fault. */
+struct parcel *weft_parcel_new(struct weft_control *control, int peer, const void *data, size_t bytes);
 void weft_parcels_add(struct weft_control *control, struct parcels *parcels, int peer, const char *data,
                       size_t bytes);
+struct parcel *weft_parcels_find(const struct parcels *parcels, int peer);
 void weft_parcels_free(struct parcels *parcels);
+
+/* ---- probe.c ---- */
+
+struct weft_standing weft_own_standing(const struct weft_control *control);
 void weft_probe_answer(struct weft_control *control, struct link *link, const char *data, size_t bytes);
-uint64_t weft_calls_started(const struct weft_control *control);
+void weft_probe_hear_laggard(struct weft_control *control, const struct laggard *laggard);
+
+/* ---- agreement.c ---- */
+
+void weft_agreement_hear_offer(struct weft_control *control, int peer, struct offer offer);
+void weft_agreement_hear_refusal(struct weft_control *control, const struct refusal *refusal);
+void weft_agreement_hear_in_use(struct weft_control *control, int peer);
+
+/* A peer waits for this rank, which may be waiting for it to shrink. */
+void weft_agreement_hear_probe(struct weft_control *control, int peer);
+
+/* From now on the ranks that are still setting up can find out that it is in use. */
+void weft_show_use(struct weft_control *control);
+
+/* ---- verdict.c ---- */
+
+/* What weft_survivors is the start of. */
+struct succession {
+    struct weft_survivors survivors;
+    struct weft_roster roster; /* its descriptors pass to the next control plane */
+    uint16_t port;
+    uint64_t unaccounted;
+    const struct weft_control *elder;
+};
+
+/* Returns false if it is malformed. */
+bool weft_verdict_hear(struct weft_control *control, int peer, const char *data, size_t bytes);
+
+/* Opens what this rank will need if it carries on. It needs no lock. */
+weft_status_t weft_succession_open(const struct weft_control *control, struct succession **opened);
+
+/* Makes a verdict that includes this rank's offer its own, tells the peers, and fills the succession. */
+weft_status_t weft_verdict_adopt(struct weft_control *control, const void *data, size_t bytes,
+                                 struct succession *succession);
+
+/* Whether this control plane, or one that it is still succeeding, has seen a rank die. It needs no lock of
+ * theirs. */
+bool weft_has_died(const struct weft_control *control, int rank);
+
+/* ---- desk.c ---- */
 
 /* Answers the requests for shared memory. It needs no lock. */
 void weft_desk_serve(struct weft_control *control);

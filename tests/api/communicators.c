@@ -82,7 +82,7 @@ static void ranks_that_disagree_all_fail(struct rank *self) {
     EXPECT_ERROR(join(self, NULL, 2, 0), WEFT_MISMATCH, "rank 0 joined twice");
     EXPECT_ERROR(join(self, NULL, 2 + self->rank, self->rank), WEFT_MISMATCH, "expects 3");
     EXPECT_ERROR(join(self, "WEFT_TIMEOUT=1", 4, 2 * self->rank), WEFT_TIMED_OUT,
-                 "missing are rank 1, rank 3");
+                 "ranks 1, 3 (2 of 4) have not arrived");
     EXPECT_ERROR(join(self, self->rank ? "WEFT_ALGO=ring" : NULL, 2, self->rank), WEFT_MISMATCH,
                  "WEFT_ALGO is \"auto\" on rank 0 but \"ring\"");
     EXPECT_OK(join(self, self->rank ? "WEFT_ALGO=Ring<1M" : "WEFT_ALGO=ring<1024KiB", 2, self->rank));
@@ -92,7 +92,7 @@ static void an_id_serves_once(struct rank *self) {
     weft_unique_id_t id = share_id(self);
     weft_comm_t again;
     EXPECT_OK(weft_comm_init_rank(&self->comm, 1, id, 0));
-    EXPECT_ERROR(weft_comm_init_rank(&again, 1, id, 0), WEFT_SYSTEM_ERROR, "one communicator");
+    EXPECT_ERROR(weft_comm_init_rank(&again, 1, id, 0), WEFT_PEER_FAILED, "one communicator");
 }
 
 static void unusable_networks_are_named(struct rank *self) {

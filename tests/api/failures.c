@@ -201,22 +201,23 @@ static void a_call_under_way_outlives_a_death(struct rank *self) {
     die(self);
 }
 
-/* Rank 1 takes part in the split's exchanges, but then has no descriptor with which to join. */
-static void an_abort_ends_a_split(struct rank *self) {
-    weft_comm_t child;
-    struct rlimit limit;
-    EXPECT_OK(weft_comm_split(self->comm, WEFT_SPLIT_NO_COLOR, 0, &child));
-    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    meet(self);
-    if (self->rank == 0) {
-        EXPECT_ERROR(weft_comm_split(self->comm, 0, 0, &child), WEFT_ABORTED, "rank 1");
-        return;
+/* Rank 1 has too few descriptors to take part, and then too few to come to the rendezvous. */
+static void a_rank_that_cannot_split_says_so(struct rank *self) {
+    for (int spare = 0; spare < 3; spare++) {
+        weft_comm_t child;
+        struct rlimit limit;
+        rejoin(self, NULL);
+        EXPECT_OK(weft_comm_split(self->comm, WEFT_SPLIT_NO_COLOR, 0, &child));
+        EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+        meet(self);
+        int lowest_free = dup(STDERR_FILENO);
+        close(lowest_free);
+        if (self->rank == 1)
+            EXPECT(setrlimit(RLIMIT_NOFILE,
+                             &(struct rlimit){(rlim_t)(lowest_free + spare), limit.rlim_max}) == 0);
+        EXPECT_ERROR(weft_comm_split(self->comm, 0, 0, &child), WEFT_SYSTEM_ERROR, "Too many open files");
+        EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
     }
-    EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max}) == 0);
-    EXPECT_ERROR(weft_comm_split(self->comm, 0, 0, &child), WEFT_SYSTEM_ERROR, "socket");
-    EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-    sleep_us(100000);
-    EXPECT_OK(weft_comm_abort(self->comm));
 }
 
 static void *abort_now(void *comm) {
@@ -260,7 +261,7 @@ int main(int argc, char **argv) {
         JOB(a_forked_child_cannot_disturb_its_parent, "aab"),
         JOB(a_failed_send_says_so, "ab", .unruly = true, .settings = "UNRULY_WRITES=0"),
         JOB(a_call_under_way_outlives_a_death, "ab", .unruly = true, .settings = "UNRULY_DELAY_MS=400"),
-        JOB(an_abort_ends_a_split, "aa"),
+        JOB(a_rank_that_cannot_split_says_so, "aa"),
         JOB(destroy_may_follow_an_abort_at_once, "a"),
         JOB(a_stopped_rank_is_named_and_learns_of_it, "aa", .settings = "WEFT_PEER_TIMEOUT=2"),
         JOB(a_stopped_rank_is_named_and_learns_of_it, "ab", .settings = "WEFT_PEER_TIMEOUT=2"),

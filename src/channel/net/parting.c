@@ -51,7 +51,8 @@ static bool has_writes_to_leavers(const struct weft_net *net) {
 void weft_parting_await_writes(struct weft_net *net) {
     struct weft_wait wait = {.crowded = true};
     int64_t deadline = weft_now() + WEFT_SECOND;
-    while (has_writes_to_leavers(net) && weft_now() < deadline)
+    while (has_writes_to_leavers(net) && weft_now() < deadline &&
+           !weft_fault_is_aborted(net->mesh->options.fault))
         if (!weft_net_progress(net) && !weft_wait_spin(&wait)) weft_mesh_sleep(net->mesh, &wait, deadline);
 }
 

@@ -247,7 +247,8 @@ struct weft_watch {
     int64_t fault_seen, stranger_seen;
     struct weft_block_watch {
         uint64_t moves;
-        int64_t since, next_probe, left_at;
+        int64_t left_at;
+        struct weft_vigil vigil;
     } blocks[WEFT_GPU_MOST_BLOCKS];
 };
 

@@ -2,19 +2,13 @@
  * told that the communicator is aborted. */
 #include "executor/cuda/state.h"
 
-#include <inttypes.h>
-
-static const int64_t first_probe = 500 * WEFT_MILLISECOND, longest_between_probes = 8 * WEFT_SECOND;
+#include <stdio.h>
 
 /* What a peer sent before it left or died may still be arriving, or be waiting for its block's turn. */
 static const int64_t grace = 200 * WEFT_MILLISECOND, patience_with_leavers = 2 * WEFT_SECOND;
 
 static uint64_t read_word(const uint64_t *word) {
     return atomic_load_explicit((const _Atomic uint64_t *)word, memory_order_relaxed);
-}
-
-static void probe(const struct weft_gpu_executor *gpu, int peer) {
-    weft_control_probe(gpu->options->control, peer, weft_history_latest(&gpu->host->engine.history));
 }
 
 static void fail(const struct weft_gpu_executor *gpu, weft_status_t status) {
@@ -25,7 +19,8 @@ static void fail(const struct weft_gpu_executor *gpu, weft_status_t status) {
 static void watch_strangers(const struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now) {
     int peer = (int)read_word(&gpu->site.report->stranger) - 1;
     if (peer < 0) return;
-    if (watch->stranger_seen == 0) watch->stranger_seen = now, probe(gpu, peer);
+    if (watch->stranger_seen == 0)
+        watch->stranger_seen = now, weft_control_probe(gpu->options->control, peer, false);
     if (now - watch->stranger_seen < grace) return;
     fail(gpu,
          weft_fail(
@@ -37,33 +32,27 @@ static void watch_strangers(const struct weft_gpu_executor *gpu, struct weft_wat
 static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_watch *block, uint64_t wait,
                         int64_t now) {
     int peer = (int)(wait % (1U << WEFT_GPU_PEER_BITS)) - 1;
-    if (peer < 0 || block->since == 0 || block->moves != wait >> WEFT_GPU_PEER_BITS) {
-        /* A block of several waiting threads shows 0 for a moment whenever one is done. */
-        *block = (struct weft_block_watch){wait >> WEFT_GPU_PEER_BITS, peer < 0 ? 0 : now,
-                                           .next_probe = now + first_probe};
+    struct weft_lookout *lookout = &gpu->host->engine.lookout;
+    /* A block of several waiting threads shows 0 for a moment whenever one is done. */
+    if (peer < 0 || block->moves != wait >> WEFT_GPU_PEER_BITS) {
+        weft_vigil_end(&block->vigil, lookout);
+        *block = (struct weft_block_watch){.moves = wait >> WEFT_GPU_PEER_BITS};
         return;
     }
-    if (now >= block->next_probe) {
-        probe(gpu, peer);
-        block->next_probe =
-            now + (now - block->since < longest_between_probes ? now - block->since : longest_between_probes);
-    }
-    struct weft_peer_news news = weft_control_peer(gpu->options->control, peer);
-    struct weft_peer_name name = weft_control_name(gpu->options->control, peer);
-    int64_t timeout = gpu->options->settings->timeout;
-    if (news.left && block->left_at == 0) block->left_at = now;
-    if (news.left && now - block->left_at >= patience_with_leavers)
-        fail(gpu, weft_fail(WEFT_PEER_FAILED,
-                            "%s has destroyed its communicator, after starting %" PRIu64
-                            " collectives, but rank %d's GPU waits for it",
-                            name.text, news.calls, gpu->rank));
-    if (now >= weft_deadline(block->since, timeout))
-        fail(gpu, weft_fail(WEFT_TIMED_OUT,
-                            "rank %d's GPU has waited %g s (WEFT_TIMEOUT) for %s, which is alive%s",
-                            gpu->rank, weft_seconds(timeout), name.text,
-                            gpu->launches_block
-                                ? "; with CUDA_LAUNCH_BLOCKING=1, each rank needs a thread of its own"
-                                : ""));
+    if (weft_vigil_look(&block->vigil, lookout, now) && peer != gpu->rank)
+        weft_vigil_probe(&block->vigil, lookout, peer);
+    if (block->left_at == 0 && weft_control_peer(gpu->options->control, peer).left) block->left_at = now;
+    bool is_deserted = block->left_at != 0 && now - block->left_at >= patience_with_leavers;
+    if (!is_deserted && (block->left_at != 0 || !weft_vigil_is_long(&block->vigil, lookout))) return;
+
+    char what[160];
+    snprintf(what, sizeof what, "rank %d's GPU is in a call%s", gpu->rank,
+             gpu->launches_block ? " (with CUDA_LAUNCH_BLOCKING=1, each rank needs a thread of its own)"
+                                 : "");
+    struct weft_hold_up hold_up = {WEFT_IN_KERNEL, peer, what};
+    weft_status_t status = is_deserted ? weft_vigil_mourn(lookout, &hold_up)
+                                       : weft_vigil_judge(&block->vigil, lookout, &hold_up);
+    if (status != WEFT_OK) fail(gpu, status);
 }
 
 void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, bool lending, int64_t now) {
@@ -76,6 +65,6 @@ void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch,
         return;
     }
     if (watch->fault_seen == 0) watch->fault_seen = now;
-    if (!lending && (status != WEFT_PEER_FAILED || now - watch->fault_seen >= grace))
+    if (!lending && (!weft_fault_has_grace(gpu->options->fault) || now - watch->fault_seen >= grace))
         atomic_store_explicit((_Atomic uint64_t *)&report->aborted, 1, memory_order_relaxed);
 }

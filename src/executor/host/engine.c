@@ -1,12 +1,14 @@
 #include "executor/host/engine.h"
 
-/* A rank may exit as soon as its own part is done, so the others get this long without progress to finish
- * the call that they are in before its death fails it. */
+/* Without progress. */
 static const int64_t grace_after_death = 200 * WEFT_MILLISECOND;
+
+enum { TURNS_PER_GLANCE = 1024 };
 
 weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_kernels *kernels,
                                weft_find_recipe_fn *find_recipe, void *recipes) {
     engine->last_algorithm = "";
+    engine->lookout = (struct weft_lookout){&engine->mesh.options, &engine->history, 0};
     engine->run.mesh = engine->post.mesh = &engine->mesh;
     engine->run.kernels = kernels;
     engine->post.finished = &engine->finished;
@@ -24,8 +26,8 @@ void weft_engine_free(struct weft_engine *engine) {
 static void end_stall(struct weft_engine *engine) {
     if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
     const struct weft_mesh_options *options = &engine->mesh.options;
-    engine->stall =
-        (struct weft_stall){.wait.crowded = options->cluster->ranks[options->rank].crowded, .departed = -1};
+    engine->stall = (struct weft_stall){.wait.crowded = options->cluster->ranks[options->rank].crowded};
+    weft_vigil_end(&engine->of_all, &engine->lookout);
 }
 
 static void break_down(struct weft_engine *engine) {
@@ -84,7 +86,12 @@ static bool advance(struct weft_engine *engine) {
         atomic_exchange_explicit(&engine->has_news, false, memory_order_acquire))
         moved = weft_mesh_read_mail(&engine->mesh);
     if (engine->mesh.suspicion.status != WEFT_OK) return false;
-    if (engine->collectives.first) moved |= advance_collective(engine);
+    if (engine->collectives.first && advance_collective(engine)) {
+        weft_vigil_end(&engine->of_collective, &engine->lookout);
+        moved = true;
+    } else if (engine->running && ++engine->idle_turns % TURNS_PER_GLANCE == 0) {
+        weft_stall_glance(engine);
+    }
     /* A peer's small sends, which come before its part in this collective, may be waiting for room. */
     if (engine->post.open > 0 || (!moved && engine->mesh.correspondents))
         moved |= weft_post_advance(&engine->post);
@@ -96,13 +103,12 @@ static bool advance(struct weft_engine *engine) {
 }
 
 static bool must_break(struct weft_engine *engine) {
-    weft_status_t status = weft_fault_status(&engine->fault);
-    if (status == WEFT_OK) return false;
+    if (weft_fault_status(&engine->fault) == WEFT_OK) return false;
     /* The grace starts now, however long the call has waited already. */
     if (!engine->mourning) end_stall(engine);
     engine->mourning = true;
     const struct weft_wait *wait = &engine->stall.wait;
-    bool may_finish = status == WEFT_PEER_FAILED && engine->mesh.suspicion.status == WEFT_OK &&
+    bool may_finish = weft_fault_has_grace(&engine->fault) && engine->mesh.suspicion.status == WEFT_OK &&
                       (engine->running || engine->post.open > 0);
     return !may_finish || wait->now - wait->since >= grace_after_death;
 }

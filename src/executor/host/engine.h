@@ -3,9 +3,9 @@
 #ifndef WEFT_EXECUTOR_HOST_ENGINE_H
 #define WEFT_EXECUTOR_HOST_ENGINE_H
 
-#include "executor/history.h"
 #include "executor/host/post.h"
 #include "executor/host/run.h"
+#include "executor/vigil.h"
 
 /* The recipe has its room in the engine's run, and lasts until the next call of this. */
 typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_collective_call *call,
@@ -14,9 +14,7 @@ typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_colle
 /* A stretch of time in which nothing has moved. */
 struct weft_stall {
     struct weft_wait wait;
-    int64_t next_probe; /* after its start */
-    int departed;       /* an awaited peer that was seen to have left, or -1 */
-    bool announced;     /* that this rank is about to sleep */
+    bool announced; /* that this rank is about to sleep */
 };
 
 struct weft_engine {
@@ -26,6 +24,7 @@ struct weft_engine {
     struct weft_fault fault;
     struct weft_history history;
     struct weft_bell bell;
+    struct weft_lookout lookout;
 
     struct weft_mesh mesh;
     struct weft_run run;
@@ -36,6 +35,9 @@ struct weft_engine {
     struct weft_queue finished;    /* for the owner to report: with the fault if `broken`, else as done */
     bool running, mourning, broken;
     struct weft_stall stall;
+    struct weft_vigil of_collective; /* which other traffic must not hide */
+    struct weft_vigil of_all;        /* a receive may well wait for long while other calls go on */
+    unsigned idle_turns;             /* of the collective */
 };
 
 /* The engine starts zeroed. Its mesh is opened afterwards, with its fault and its bell. */
@@ -63,5 +65,8 @@ void weft_engine_turn(struct weft_engine *engine);
 /* Looks into a stall that has outlasted spinning, and raises a fault if it is hopeless. Returns when to look
  * again at the latest. */
 int64_t weft_stall_examine(struct weft_engine *engine);
+
+/* The same for the running collective alone, while the engine has no time to sleep. */
+void weft_stall_glance(struct weft_engine *engine);
 
 #endif

@@ -1,30 +1,34 @@
-/* Why nothing moves: a peer that is slow, one that has left, or one that is in another call. */
+/* Why nothing moves: which peers the engine waits for, and whether that is hopeless. */
 #include "executor/host/engine.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static const int64_t first_probe = 500 * WEFT_MILLISECOND, longest_between_probes = 8 * WEFT_SECOND;
-static const int64_t suspicion_time = WEFT_SECOND;
+static const int64_t suspicion_time = WEFT_SECOND, idle_look = 500 * WEFT_MILLISECOND;
 
 /* What one look at the awaited peers found. */
 struct survey {
     struct weft_engine *engine;
     struct weft_control *control;
+    struct weft_vigil *vigil;
     bool *probed; /* by rank; NULL if it is not the time to probe */
     int peer;     /* one that has left, if `left`; else the first; -1 if there is none */
     bool left;
-    const struct weft_transfer_call *transfer; /* that waits for it; NULL for the collective */
+    const struct weft_transfer_call *transfer; /* that waits for it, or NULL */
 };
 
-static void probe(struct weft_engine *engine, int peer) {
-    weft_control_probe(engine->mesh.options.control, peer, weft_history_latest(&engine->history));
+static struct survey begin_survey(struct weft_engine *engine, struct weft_vigil *vigil, int64_t now) {
+    struct survey survey = {engine, engine->mesh.options.control, vigil, .peer = -1};
+    if (weft_vigil_look(vigil, &engine->lookout, now))
+        survey.probed = calloc((size_t)engine->mesh.options.cluster->nranks, sizeof(bool));
+    return survey;
 }
 
 static void survey_peer(struct survey *survey, int peer, const struct weft_transfer_call *transfer) {
     bool is_other = peer != survey->engine->mesh.options.rank;
-    if (is_other && survey->probed && !survey->probed[peer]) probe(survey->engine, peer);
+    if (is_other && survey->probed && !survey->probed[peer])
+        weft_vigil_probe(survey->vigil, &survey->engine->lookout, peer);
     if (survey->probed) survey->probed[peer] = true;
     bool left = is_other && weft_control_peer(survey->control, peer).left;
     if (survey->left || (survey->peer >= 0 && !left)) return;
@@ -48,49 +52,63 @@ static void survey_transfer(void *context, const struct weft_transfer_call *tran
     survey_peer(context, transfer->peer == WEFT_ANY_SOURCE ? last_hope(context) : transfer->peer, transfer);
 }
 
-static struct survey take_survey(struct weft_engine *engine, bool probes) {
-    struct survey survey = {.engine = engine, .control = engine->mesh.options.control, .peer = -1};
-    if (probes) survey.probed = calloc((size_t)engine->mesh.options.cluster->nranks, sizeof(bool));
-    int peers[WEFT_PROGRAM_LANES];
-    int count = engine->running ? weft_run_awaited(&engine->run, peers) : 0;
-    for (int i = 0; i < count; i++) survey_peer(&survey, peers[i], NULL);
-    weft_post_visit(&engine->post, survey_transfer, &survey);
-    int unconfirmed = survey.peer < 0 ? weft_mesh_unconfirmed_peer(&engine->mesh) : -1;
-    if (unconfirmed >= 0) survey.peer = unconfirmed;
-    free(survey.probed);
-    return survey;
-}
-
-static void describe_wait(const struct survey *survey, char *text, size_t bytes) {
+static struct weft_hold_up describe_wait(const struct survey *survey, char *text, size_t bytes) {
+    const struct weft_engine *engine = survey->engine;
     const struct weft_transfer_call *transfer = survey->transfer;
-    const struct weft_history *history = &survey->engine->history;
-    struct weft_call_record record = {0};
-    weft_history_recall(history, weft_history_latest(history), &record);
+    int rank = engine->mesh.options.rank;
+    struct weft_hold_up hold_up = {WEFT_IN_TRANSFER, survey->peer >= 0 ? survey->peer : rank, text};
+    if (survey->vigil == &engine->of_collective) {
+        struct weft_call_record record = {0};
+        weft_history_recall(&engine->history, weft_history_latest(&engine->history), &record);
+        snprintf(text, bytes, "rank %d is in collective number %" PRIu64 ", %s,", rank, record.number,
+                 record.text);
+        hold_up.waiter = WEFT_IN_COLLECTIVE;
+        return hold_up;
+    }
+    bool is_from_any = transfer && transfer->peer == WEFT_ANY_SOURCE;
     if (transfer)
-        snprintf(text, bytes, "%s(%zu bytes, tag %d%s)", transfer->sends ? "send" : "recv", transfer->bytes,
-                 transfer->tag, transfer->peer == WEFT_ANY_SOURCE ? ", any source" : "");
-    else if (survey->engine->running)
-        snprintf(text, bytes, "collective number %" PRIu64 ", %s,", record.number, record.text);
+        snprintf(text, bytes, "rank %d is in %s(%zu bytes, tag %d%s)", rank,
+                 transfer->sends ? "send" : "recv", transfer->bytes, transfer->tag,
+                 is_from_any ? ", any source" : "");
     else
-        snprintf(text, bytes, "the delivery of its last messages");
+        snprintf(text, bytes, "rank %d is in the delivery of its last messages", rank);
+    if (is_from_any || engine->running || engine->mesh.options.cluster->on_gpus)
+        hold_up.waiter = WEFT_IN_BACKGROUND;
+    return hold_up;
 }
 
-static void give_up(const struct survey *survey) {
-    struct weft_mesh *mesh = &survey->engine->mesh;
-    int peer = survey->peer >= 0 ? survey->peer : mesh->options.rank;
-    struct weft_peer_news news = weft_control_peer(survey->control, peer);
-    char what[192], calls[64] = "";
-    describe_wait(survey, what, sizeof what);
-    if (news.left || news.answered)
-        snprintf(calls, sizeof calls, ", after starting %" PRIu64 " collectives", news.calls);
-    if (survey->left)
-        weft_set_error("%s has destroyed its communicator%s, but rank %d is in %s and waits for it",
-                       weft_control_name(survey->control, peer).text, calls, mesh->options.rank, what);
-    else
-        weft_set_error("rank %d is in %s and has waited %g s (WEFT_TIMEOUT) for %s, which is alive%s",
-                       mesh->options.rank, what, weft_seconds(mesh->options.settings->timeout),
-                       weft_control_name(survey->control, peer).text, calls);
-    weft_mesh_fail(mesh, survey->left ? WEFT_PEER_FAILED : WEFT_TIMED_OUT);
+static int64_t conclude(const struct survey *survey, int64_t now) {
+    struct weft_engine *engine = survey->engine;
+    struct weft_vigil *vigil = survey->vigil;
+    free(survey->probed);
+    /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
+    if (survey->left ? vigil->departed == survey->peer + 1 : weft_vigil_is_long(vigil, &engine->lookout)) {
+        char what[224];
+        struct weft_hold_up hold_up = describe_wait(survey, what, sizeof what);
+        weft_status_t status = survey->left ? weft_vigil_mourn(&engine->lookout, &hold_up)
+                                            : weft_vigil_judge(vigil, &engine->lookout, &hold_up);
+        if (status != WEFT_OK) weft_mesh_fail(&engine->mesh, status);
+    }
+    vigil->departed = survey->left ? survey->peer + 1 : 0;
+    if (!survey->left) return weft_vigil_next(vigil, &engine->lookout);
+    engine->has_news = true; /* its last letter may be queued and not yet announced */
+    return now;
+}
+
+static int64_t examine_collective(struct weft_engine *engine, int64_t now) {
+    struct survey survey = begin_survey(engine, &engine->of_collective, now);
+    int peers[WEFT_PROGRAM_LANES], count = weft_run_awaited(&engine->run, peers);
+    for (int i = 0; i < count; i++) survey_peer(&survey, peers[i], NULL);
+    return conclude(&survey, now);
+}
+
+static int64_t examine_the_rest(struct weft_engine *engine, int64_t now) {
+    int unconfirmed = weft_mesh_unconfirmed_peer(&engine->mesh);
+    if (engine->post.open == 0 && unconfirmed < 0) return now + idle_look; /* it polls for others' sake */
+    struct survey survey = begin_survey(engine, &engine->of_all, now);
+    weft_post_visit(&engine->post, survey_transfer, &survey);
+    if (survey.peer < 0 && unconfirmed >= 0) survey_peer(&survey, unconfirmed, NULL), survey.left = false;
+    return conclude(&survey, now);
 }
 
 /* The peer sends any fault that it knows of before its answer, so an answer means that there is no other. */
@@ -100,36 +118,28 @@ static int64_t examine_suspicion(struct weft_engine *engine, int64_t now) {
     if (suspicion->peer < 0) return now;
     if (suspicion->since == 0) {
         suspicion->since = now;
-        probe(engine, suspicion->peer);
+        weft_control_probe(control, suspicion->peer, false);
     }
     struct weft_peer_news news = weft_control_peer(control, suspicion->peer);
-    if (news.answered || news.left || now - suspicion->since >= suspicion_time)
+    if (news.answered >= suspicion->since || news.said_goodbye || now - suspicion->since >= suspicion_time)
         weft_control_fail(control, suspicion->status, suspicion->message);
     return suspicion->since + suspicion_time;
 }
 
 int64_t weft_stall_examine(struct weft_engine *engine) {
-    struct weft_stall *stall = &engine->stall;
-    int64_t since = stall->wait.since, now = stall->wait.now;
+    int64_t now = weft_now();
     if (engine->mesh.suspicion.status != WEFT_OK) return examine_suspicion(engine, now);
+    int64_t first = engine->running ? examine_collective(engine, now) : WEFT_NEVER,
+            second = examine_the_rest(engine, now);
+    return first < second ? first : second;
+}
 
-    if (stall->next_probe == 0) stall->next_probe = first_probe;
-    bool probes = now - since >= stall->next_probe;
-    if (probes)
-        stall->next_probe =
-            now - since + (now - since < longest_between_probes ? now - since : longest_between_probes);
-    int64_t deadline = weft_deadline(since, engine->mesh.options.settings->timeout);
-    struct survey survey = take_survey(engine, probes && now < deadline);
-
-    if (survey.peer < 0 && !engine->collectives.first)
-        return now + first_probe; /* it polls for others' sake */
-
-    /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
-    if (survey.left ? stall->departed == survey.peer : now >= deadline) give_up(&survey);
-    if (survey.left) {
-        stall->departed = survey.peer;
-        engine->has_news = true; /* its last letter may be queued and not yet announced */
-        return now;
-    }
-    return since + stall->next_probe < deadline ? since + stall->next_probe : deadline;
+void weft_stall_glance(struct weft_engine *engine) {
+    const struct weft_vigil *vigil = &engine->of_collective;
+    int64_t now = weft_now();
+    if (engine->mesh.suspicion.status != WEFT_OK) return;
+    if (vigil->since == 0)
+        weft_vigil_look(&engine->of_collective, &engine->lookout, now);
+    else if (vigil->departed || now >= weft_vigil_next(vigil, &engine->lookout))
+        examine_collective(engine, now);
 }

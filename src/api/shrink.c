@@ -1,0 +1,87 @@
+/* Carrying on without some ranks. */
+#include "api/comm.h"
+
+#include <stdlib.h>
+
+static weft_status_t start_among(weft_comm_t comm, weft_comm_t parent, weft_comm_t elder,
+                                 struct weft_survivors *survivors) {
+    comm->origins = calloc((size_t)survivors->nranks, sizeof *comm->origins);
+    if (!comm->origins) return weft_fail_memory("a shrink");
+    for (int rank = 0; rank < survivors->nranks; rank++)
+        comm->origins[rank] =
+            elder == parent ? survivors->origins[rank] : elder->origins[survivors->origins[rank]];
+    weft_status_t status = weft_comm_take_rank(comm, survivors->nranks, survivors->rank);
+    return status == WEFT_OK ? weft_control_resume(comm->control, survivors) : status;
+}
+
+static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent) {
+    weft_status_t status = weft_comm_set_up(comm, parent);
+    if (status == WEFT_OK) return weft_control_begin_use(comm->control);
+    weft_comm_fail_start(comm, status);
+    return status;
+}
+
+/* `elder` is the parent, or else a communicator that came of it and could not be set up, since another rank
+ * failed meanwhile. Each stays until its successor works, because some ranks may still need to hear its
+ * verdict. */
+// NOLINTNEXTLINE(misc-no-recursion): each level has fewer ranks
+static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_shrinking how,
+                            weft_comm_t *result) {
+    weft_comm_t next = NULL;
+    struct weft_survivors *survivors = NULL;
+    weft_status_t status = weft_comm_new(parent, &parent->settings, parent->device, &next);
+    if (status == WEFT_OK && how.settles && weft_fault_is_aborted(&elder->progress.engine.fault))
+        status = weft_fail(WEFT_ABORTED, "this rank aborted its shrink");
+    if (status == WEFT_OK)
+        how.cancel = &next->progress.engine.fault,
+        status = weft_control_agree(elder->control, &how, &survivors);
+    if (status == WEFT_OK && !survivors) *result = elder;
+    if (status == WEFT_NO_MAJORITY && how.settles)
+        status = weft_fail(
+            WEFT_DROPPED, "this rank has been dropped, since it lost its majority in the middle of a shrink");
+    /* With the same ranks it would fail in the same way. */
+    if (survivors && how.settles && survivors->nranks == elder->nranks) status = weft_comm_check(elder);
+
+    if (survivors && status == WEFT_OK) {
+        status = start_among(next, parent, elder, survivors);
+        if (status != WEFT_OK)
+            weft_comm_fail_start(next, status);
+        else if (set_up(next, parent) == WEFT_OK)
+            *result = next;
+        else
+            status = shrink(parent, next, (struct weft_shrinking){.settles = true, .patience = how.patience},
+                            result);
+    }
+    if (*result != next) weft_comm_discard(next);
+    weft_survivors_free(survivors);
+    return status;
+}
+
+static weft_status_t check_exclusions(weft_comm_t comm, const int *excluded, int count) {
+    if (count < 0) return weft_refuse("weft_comm_shrink: the count is %d", count);
+    if (count > 0 && !excluded) return weft_refuse("weft_comm_shrink: the ranks to exclude are NULL");
+    for (int i = 0; i < count; i++) {
+        if (excluded[i] < 0 || excluded[i] >= comm->nranks)
+            return weft_refuse("weft_comm_shrink: a rank to exclude is %d, not 0 to %d", excluded[i],
+                               comm->nranks - 1);
+        if (excluded[i] == comm->rank)
+            return weft_refuse("weft_comm_shrink: rank %d excludes itself; a rank that is excluded only "
+                               "destroys the communicator",
+                               comm->rank);
+    }
+    return weft_comm_check_process(comm);
+}
+
+weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, int count, weft_comm_t *shrunk) {
+    if (shrunk) *shrunk = NULL;
+    if (!comm || !shrunk)
+        return weft_refuse_null(comm ? "the pointer for the new communicator" : "the communicator");
+    weft_comm_t result = NULL;
+    weft_status_t status = check_exclusions(comm, excluded, count);
+    if (status == WEFT_OK)
+        status =
+            shrink(comm, comm, (struct weft_shrinking){excluded, count, .patience = comm->settings.timeout},
+                   &result);
+    if (result) *shrunk = weft_comm_hand_over(result);
+    return status;
+}

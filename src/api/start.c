@@ -1,0 +1,94 @@
+/* Starting a communicator at a rendezvous. */
+#include "api/comm.h"
+
+#include "control/launcher.h"
+
+/* The last step has failed here, but may have succeeded on other ranks. A program whose ranks differed on
+ * whether it has a communicator could not recover, so those that are left find out. */
+static weft_status_t settle(weft_comm_t comm, struct weft_start *start) {
+    const struct weft_fault *fault = &comm->progress.engine.fault;
+    int64_t silence = comm->settings.peer_timeout ? comm->settings.peer_timeout : comm->settings.timeout;
+    struct weft_shrinking how = {.settles = true,
+                                 .patience =
+                                     weft_fault_status(fault) == WEFT_TIMED_OUT ? WEFT_SECOND : 2 * silence,
+                                 .cancel = fault};
+    struct weft_survivors *survivors = NULL;
+    weft_status_t status = weft_control_agree(comm->control, &how, &survivors);
+    if (status == WEFT_OK && !survivors) return WEFT_OK;
+    start->may_be_in_use = status != WEFT_OK;
+    weft_survivors_free(survivors);
+    return weft_fault_report(fault);
+}
+
+weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start) {
+    const struct weft_fault *parent_fault = start->parent ? &start->parent->progress.engine.fault : NULL;
+    weft_status_t status = weft_comm_take_rank(comm, start->nranks, start->rank);
+    if (status == WEFT_OK) status = weft_control_meet(comm->control, &start->id, parent_fault);
+    if (status == WEFT_OK) status = weft_comm_set_up(comm, start->parent);
+    if (status == WEFT_OK)
+        return weft_control_begin_use(comm->control) == WEFT_OK ? WEFT_OK : settle(comm, start);
+    weft_comm_fail_start(comm, status);
+    /* Only through the parent can the others learn that they wait in vain. */
+    if (start->parent && !weft_control_has_arrived(comm->control) &&
+        (status == WEFT_SYSTEM_ERROR || status == WEFT_OUT_OF_MEMORY))
+        weft_comm_fail_start(start->parent, status);
+    return status;
+}
+
+weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
+    if (!id) return weft_refuse_null("the pointer for the id");
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    if (status != WEFT_OK) return status;
+    struct weft_venue venue = {settings.root, "WEFT_ROOT", .job = ""};
+    return *settings.root ? weft_id_for_venue(&settings, &venue, NULL, id) : weft_id_create(&settings, id);
+}
+
+static weft_status_t ask_launcher(weft_comm_t comm, struct weft_start *start) {
+    struct weft_launcher launcher;
+    weft_status_t status = weft_launcher_detect(&comm->settings, &launcher);
+    if (status != WEFT_OK) return status;
+    start->nranks = launcher.nranks;
+    start->rank = launcher.rank;
+    return weft_launcher_id(&launcher, &comm->settings, &comm->progress.engine.fault, &start->id);
+}
+
+static void show(weft_comm_t *place, weft_comm_t comm) {
+    /* Relaxed: the only use of an unfinished one is an abort, which finds it under a lock. */
+    atomic_store_explicit((_Atomic(weft_comm_t) *)place, comm, memory_order_relaxed);
+}
+
+/* `given` is NULL where the environment tells. */
+static weft_status_t init(const char *function, weft_comm_t *place, const struct weft_start *given,
+                          int device) {
+    if (!place) return weft_refuse("%s: the pointer for the communicator is NULL", function);
+    struct weft_start start = given ? *given : (struct weft_start){0};
+    struct weft_settings settings;
+    weft_comm_t comm = NULL;
+    weft_status_t status = weft_settings_read(&settings);
+    if (status == WEFT_OK) status = weft_comm_new(NULL, &settings, device, &comm);
+    show(place, comm);
+    if (status == WEFT_OK && !given) status = ask_launcher(comm, &start);
+    if (status == WEFT_OK) status = weft_comm_start(comm, &start);
+    if (status == WEFT_OK) return WEFT_OK;
+    show(place, NULL);
+    weft_comm_discard(comm);
+    return status;
+}
+
+weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
+                                     int device) {
+    return init(__func__, comm, &(struct weft_start){.id = id, .nranks = nranks, .rank = rank}, device);
+}
+
+weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device) {
+    return init(__func__, comm, NULL, device);
+}
+
+weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {
+    return weft_comm_init_rank_on(comm, nranks, id, rank, WEFT_ON_HOST);
+}
+
+weft_status_t weft_comm_init_from_env(weft_comm_t *comm) {
+    return weft_comm_init_from_env_on(comm, WEFT_ON_HOST);
+}
