@@ -74,6 +74,7 @@ weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_
     if (status != WEFT_OK) weft_comm_fail_start(comm, status);
     if (status == WEFT_OK) status = grow(comm, &own, wishes, made);
     free(wishes);
+    if (status != WEFT_OK && status != WEFT_INVALID_ARGUMENT && id) weft_id_cancel(id);
     if (status == WEFT_OK)
         *grown = weft_comm_hand_over(made);
     else

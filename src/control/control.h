@@ -20,7 +20,8 @@ weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_i
 /* The same, at the address by which another communicator's ranks reach this one. */
 weft_status_t weft_id_create_beside(const struct weft_control *control, weft_unique_id_t *id);
 
-/* Ends the rendezvous of such an id, which will not be used. Ranks that have come get this thread's message.
+/* Ends the rendezvous of an id that will not be used, if this process serves it. Ranks that have come get
+ * this thread's message.
  */
 void weft_id_cancel(const weft_unique_id_t *unique);
 

@@ -50,7 +50,7 @@ weft_status_t weft_id_create(const struct weft_settings *settings, weft_unique_i
 void weft_id_cancel(const weft_unique_id_t *unique) {
     struct weft_id id;
     memcpy(&id, unique, sizeof id);
-    weft_root_finish(id.key.words[0], WEFT_PEER_FAILED, NULL);
+    if (id.kind == WEFT_ID_SERVED) weft_root_finish(id.key.words[0], WEFT_PEER_FAILED, NULL);
 }
 
 /* ---- Served by rank 0 ---- */

@@ -124,6 +124,7 @@ weft_status_t weft_control_resume(struct weft_control *control, struct weft_surv
         if (rank != survivors->rank) to->cards[rank] = from->cards[rank];
     /* Other threads may be reading the rest of this rank's own card. */
     to->cards[survivors->rank].address = from->cards[survivors->rank].address;
+    to->cards[survivors->rank].desk = from->cards[survivors->rank].desk;
     to->job = from->job;
     to->beat = from->beat;
     if (survivors->nranks > 1) {

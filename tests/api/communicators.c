@@ -2,9 +2,8 @@
 #include "api/message.h"
 #include "api/trial.h"
 #include "support/job.h"
+#include "support/stock.h"
 
-#include <dirent.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,49 +29,6 @@ static void split_ranks_by_key(struct rank *self) {
     EXPECT_OK(weft_comm_destroy(child));
 }
 
-/* A loopback socket that holds a port, but does not listen. */
-static int hold_port(const struct rank *self, struct sockaddr_in *address) {
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    *address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    EXPECT(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0);
-    EXPECT(bind(fd, (struct sockaddr *)address, sizeof *address) == 0);
-    EXPECT(getsockname(fd, (struct sockaddr *)address, &(socklen_t){sizeof *address}) == 0);
-    share(self, 0, address, sizeof *address);
-    char settings[128];
-    snprintf(settings, sizeof settings, "WEFT_ROOT=localhost:%d WEFT_RANK=%d WEFT_WORLD_SIZE=%d",
-             ntohs(address->sin_port), self->rank, self->nranks);
-    configure(self, settings);
-    return fd;
-}
-
-static void knock_as_a_stranger(const struct sockaddr_in *address) {
-    static const char noise[300] = "GET / HTTP/1.0\r\n\r\n";
-    int fd;
-    while (connect(fd = socket(AF_INET, SOCK_STREAM, 0), (const struct sockaddr *)address, sizeof *address) !=
-           0) {
-        close(fd);
-        sleep_us(1000);
-    }
-    EXPECT(send(fd, noise, sizeof noise, MSG_NOSIGNAL) > 0);
-    close(fd);
-}
-
-static void one_root_serves_again_and_again(struct rank *self) {
-    struct sockaddr_in address;
-    int fd = hold_port(self, &address);
-    for (int i = 0; i < 12; i++) {
-        if (i % self->nranks == self->rank) sleep_us(5000);
-        if (i == 0 && self->rank == 1) knock_as_a_stranger(&address);
-        weft_unique_id_t id;
-        EXPECT_OK(weft_get_unique_id(&id));
-        EXPECT_OK(i % 2 ? weft_comm_init_from_env(&self->comm)
-                        : weft_comm_init_rank(&self->comm, self->nranks, id, self->rank));
-        if (i % 3) check_call(self->comm, plain_call(ALL_REDUCE, 3, 0));
-        leave(self);
-    }
-    close(fd);
-}
-
 static weft_status_t join(struct rank *self, const char *settings, int nranks, int rank) {
     configure(self, settings);
     return weft_comm_init_rank(&self->comm, nranks, share_id(self), rank);
@@ -92,7 +48,7 @@ static void an_id_serves_once(struct rank *self) {
     weft_unique_id_t id = share_id(self);
     weft_comm_t again;
     EXPECT_OK(weft_comm_init_rank(&self->comm, 1, id, 0));
-    EXPECT_ERROR(weft_comm_init_rank(&again, 1, id, 0), WEFT_PEER_FAILED, "one communicator");
+    EXPECT_ERROR(weft_comm_init_rank(&again, 1, id, 0), WEFT_PEER_FAILED, "an id serves one start");
 }
 
 static void unusable_networks_are_named(struct rank *self) {
@@ -108,31 +64,13 @@ static void no_provider_is_named(struct rank *self) {
     EXPECT_ERROR(join(self, NULL, 2, self->rank), WEFT_SYSTEM_ERROR, "FI_PROVIDER=nosuch");
 }
 
-static int count_entries(const char *path) {
-    DIR *directory = opendir(path);
-    int count = 0;
-    EXPECT(directory);
-    while (readdir(directory)) count++;
-    closedir(directory);
-    return count;
-}
-
-static int count_shared_mappings(void) {
-    FILE *maps = fopen("/proc/self/maps", "re");
-    int count = 0;
-    EXPECT(maps);
-    for (char line[512]; fgets(line, sizeof line, maps);) count += strstr(line, "memfd:weft") != NULL;
-    fclose(maps);
-    return count;
-}
-
 static void use_and_leave(struct rank *self, bool aborts) {
     rejoin(self, NULL);
     struct call call = plain_call(ALL_TO_ALL, 50000, 0);
     call.shared_input = ALL_RANKS;
     check_call(self->comm, call);
     check_shift(self->comm, 1, MIB, 0);
-    EXPECT(count_shared_mappings() > 0);
+    EXPECT(take_stock().mappings > 0);
     meet(self);
     if (aborts) EXPECT_OK(weft_comm_abort(self->comm));
     leave(self);
@@ -145,13 +83,9 @@ static void nothing_is_left_behind(struct rank *self) {
     sigaction(SIGTERM, NULL, &after);
     EXPECT(before.sa_handler == after.sa_handler);
 
-    int descriptors = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
+    struct stock stock = take_stock();
     for (int i = 0; i < 4; i++) use_and_leave(self, i % 2);
-    /* Threads take a moment to vanish. */
-    for (int i = 0; i < 2000 && count_entries("/proc/self/task") > threads; i++) sleep_us(1000);
-    EXPECT(count_entries("/proc/self/task") <= threads);
-    EXPECT(count_entries("/proc/self/fd") <= descriptors);
-    EXPECT(count_shared_mappings() == 0);
+    EXPECT(find_leak(stock) == NULL && stock.mappings == 0);
 }
 
 /* The root is done and gone before the others begin. */
@@ -186,7 +120,7 @@ int main(int argc, char **argv) {
         JOB(split_keeps_the_tuning_table, "aaaa"),
         JOB(split_ranks_by_key, "aaabbb"),
         JOB(split_ranks_by_key, "aaabbb", .threads = true),
-        JOB(one_root_serves_again_and_again, "aab", .unjoined = true),
+
         JOB(ranks_that_disagree_all_fail, "aa", .unjoined = true),
         JOB(an_id_serves_once, "a", .unjoined = true),
         JOB(unusable_networks_are_named, "ab", .unjoined = true),

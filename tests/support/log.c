@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 static int kept = -1, original = -1;
+static char text[1 << 16];
 
 void keep_log(void) {
     kept = memfd_create("log", MFD_CLOEXEC);
@@ -14,7 +15,7 @@ void keep_log(void) {
 }
 
 bool any_has_logged(const struct rank *self, const char *words) {
-    static char text[1 << 16];
+
     if (kept >= 0) {
         ssize_t bytes = pread(kept, text, sizeof text - 1, 0);
         EXPECT(bytes >= 0 && dup2(original, STDERR_FILENO) >= 0);
@@ -31,4 +32,10 @@ bool any_has_logged(const struct rank *self, const char *words) {
         any |= has;
     }
     return any;
+}
+
+int times_logged(const char *words) {
+    int count = 0;
+    for (const char *at = text; (at = strstr(at, words)); at++) count++;
+    return count;
 }

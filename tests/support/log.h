@@ -10,4 +10,7 @@ void keep_log(void);
 /* Collective: lets out what was kept, and tells whether any rank's has these words. */
 bool any_has_logged(const struct rank *self, const char *words);
 
+/* How often this rank's has them, after any_has_logged(). */
+int times_logged(const char *words);
+
 #endif

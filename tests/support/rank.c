@@ -162,6 +162,21 @@ void die_after(const struct rank *self, int microseconds) {
     EXPECT(timer_settime(timer, 0, &when, NULL) == 0);
 }
 
+weft_status_t await_failure(const struct rank *self) {
+    while (weft_comm_check(self->comm) == WEFT_OK) sleep_us(2000);
+    return weft_comm_check(self->comm);
+}
+
+void await_stop(int pid) {
+    char path[32], line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    for (; !strstr(line, ") T "); sleep_us(500)) {
+        FILE *file = fopen(path, "re");
+        EXPECT(file && fgets(line, sizeof line, file));
+        fclose(file);
+    }
+}
+
 void sleep_us(int microseconds) {
     struct timespec left = from_microseconds(microseconds);
     while (nanosleep(&left, &left) != 0) continue;

@@ -60,6 +60,12 @@ void leave(struct rank *self);
 _Noreturn void die(const struct rank *self);
 void die_after(const struct rank *self, int microseconds);
 
+/* Waits until self->comm is broken, and returns the cause. */
+weft_status_t await_failure(const struct rank *self);
+
+/* Waits until a rank's process, which stops itself with SIGSTOP, has done so. */
+void await_stop(int pid);
+
 void sleep_us(int microseconds);
 
 /* Never NULL. */

@@ -1,0 +1,1 @@
+weft_add_test(proof SOURCES proof.c USES weft_control)
