@@ -3,7 +3,16 @@ target_include_directories(corrupt PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(corrupt PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(corrupt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
 
-foreach(script bench command install namespaces rails_of_tcp tune)
+foreach(example hello recover)
+    add_executable(example_${example} ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+    target_link_libraries(example_${example} PRIVATE weft)
+endforeach()
+foreach(program by_id crowd)
+    add_executable(${program} ${program}.c)
+    target_link_libraries(${program} PRIVATE test_support)
+endforeach()
+
+foreach(script addresses bench command install namespaces rails_of_tcp recover scale tune)
     weft_add_script(${script} ${script} ${PROJECT_BINARY_DIR})
 endforeach()
 
