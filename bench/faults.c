@@ -33,6 +33,12 @@ static void require(weft_status_t status, weft_status_t wanted) {
     exit(EXIT_FAILURE);
 }
 
+/* Returns whether this rank is the victim, which alone starts it. */
+static bool start_clock(const struct trial *trial) {
+    if (trial->rank == trial->victim) trial->clocks->start = weft_now();
+    return trial->rank == trial->victim;
+}
+
 static void stop_clock(const struct trial *trial) {
     int64_t now = weft_now(), latest = 0;
     while (latest < now && !atomic_compare_exchange_weak(&trial->clocks->end, &latest, now)) continue;
@@ -52,7 +58,7 @@ static weft_status_t reduce_until_failure(weft_comm_t comm) {
 /* ---- The faults ---- */
 
 static void await_death(struct trial *trial) {
-    if (trial->rank == trial->victim) trial->clocks->start = weft_now(), raise(SIGKILL);
+    if (start_clock(trial)) raise(SIGKILL);
     require(reduce_until_failure(trial->comm), WEFT_PEER_FAILED);
 }
 
@@ -71,7 +77,7 @@ static void time_shrink(struct trial *trial) {
 }
 
 static void time_other_count(struct trial *trial) {
-    if (trial->rank == trial->victim) trial->clocks->start = weft_now(), reduce(trial->comm, 1);
+    if (start_clock(trial)) reduce(trial->comm, 1);
     require(reduce_until_failure(trial->comm), WEFT_MISMATCH);
     stop_clock(trial);
 }
@@ -79,7 +85,7 @@ static void time_other_count(struct trial *trial) {
 /* Each waits for a broadcast from the next, so that no message shows the difference. */
 static void time_other_root(struct trial *trial) {
     char byte = 0;
-    if (trial->rank == trial->victim) trial->clocks->start = weft_now();
+    start_clock(trial);
     weft_broadcast(&byte, &byte, 1, WEFT_UINT8, (trial->rank + 1) % trial->nranks, trial->comm, NULL);
     require(reduce_until_failure(trial->comm), WEFT_MISMATCH);
     stop_clock(trial);
@@ -88,7 +94,7 @@ static void time_other_root(struct trial *trial) {
 static void *abort_soon(void *argument) {
     const struct trial *trial = argument;
     usleep(10000);
-    trial->clocks->start = weft_now();
+    start_clock(trial);
     weft_comm_abort(trial->comm);
     return NULL;
 }

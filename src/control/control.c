@@ -109,6 +109,7 @@ weft_status_t weft_control_start(struct weft_control *control) {
     for (int distance = 1; distance < nranks; distance *= 2)
         weft_link_dial(control, (rank + distance) % nranks, false);
     weft_link_dial(control, (rank + 1) % nranks, true);
+    if (nranks > 2) weft_link_dial(control, (rank + nranks - 1) % nranks, true);
     weft_status_t status = weft_thread_start(&control->thread, "weft-control", run, control);
     control->has_thread = status == WEFT_OK;
     weft_control_unlock(control);
@@ -160,7 +161,7 @@ weft_status_t weft_control_begin_use(struct weft_control *control) {
  * it. */
 static bool has_peer_link(const struct weft_control *control, bool ungreeted) {
     for (const struct link *link = control->links; link; link = link->next)
-        if (link->peer >= 0 && !(ungreeted && link->greeted)) return true;
+        if (link->peer >= 0 && !link->finished && !(ungreeted && link->greeted)) return true;
     return false;
 }
 

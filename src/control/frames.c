@@ -99,6 +99,7 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
 void weft_frame_say_goodbye(struct weft_control *control, struct link *link) {
     struct weft_standing standing = weft_own_standing(control);
     if (link->peer >= 0) weft_link_write(control, link, FRAME_GOODBYE, &standing, sizeof standing);
+    link->finished |= link->is_witness;
 }
 
 /* The order matters: each of these changes what those after it mean. */

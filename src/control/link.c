@@ -61,7 +61,7 @@ static void flush(struct link *link) {
 void weft_link_write(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
                      size_t bytes) {
     struct frame frame = {kind, (uint32_t)bytes};
-    if (link->finished || link->has_said_goodbye) return;
+    if (link->finished || link->has_said_goodbye || (link->is_witness && kind != FRAME_HELLO)) return;
     if (!reserve(control, &link->out, sizeof frame + bytes)) {
         abandon(link);
         return;
@@ -104,6 +104,7 @@ static void introduce(struct weft_control *control, struct link *link, int peer,
     int rank = control->options.rank;
     link->peer = peer;
     link->is_lifeline = is_lifeline;
+    link->is_witness = is_lifeline && purpose == WEFT_FOR_ACCEPTOR;
     control->strangers--;
     if (!is_lifeline) control->peers[peer].links++;
     if (!is_lifeline && !control->peers[peer].link) control->peers[peer].link = link;

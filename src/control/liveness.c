@@ -106,7 +106,7 @@ void weft_note_failed_dial(struct weft_control *control, int peer, int error) {
 
 void weft_note_end(struct weft_control *control, const struct link *link, int error) {
     struct peer *peer = &control->peers[link->peer];
-    if (peer->said_goodbye) return;
+    if (peer->said_goodbye || (link->is_lifeline && !link->is_witness)) return;
     if (error == 0) peer->died = true;
     control->ring_is_torn = true;
     if (link->is_lifeline) return; /* the other link may still bring an earlier cause */

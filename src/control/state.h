@@ -14,12 +14,14 @@ struct bytes {
 /* One TCP connection. Two ranks that dial each other at once have two. Only the control thread frees one.
  *
  * A process that dies with bytes unread resets its connection, as a firewall can too. Otherwise it closes it,
- * as nothing else does without a goodbye. So each rank has a lifeline to the next, which carries nothing. */
+ * as nothing else does without a goodbye. So each rank dials a lifeline to the next and to the one before, on
+ * which those witnesses never write. */
 struct link {
     struct link *next;
     int fd;
-    int peer; /* -1 for a stranger: an accepted link that has not said hello */
-    bool is_lifeline, greeted, finished;
+    int peer;                     /* -1 for a stranger: an accepted link that has not said hello */
+    bool is_lifeline, is_witness; /* the second: this end of a lifeline only reads */
+    bool greeted, finished;
     bool has_said_goodbye;
     int error; /* the first that a send met, which the socket will not report again */
     int64_t heard;

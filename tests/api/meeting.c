@@ -100,7 +100,7 @@ static void a_wrong_token_keeps_a_rank_out(struct rank *self) {
 
 static void an_id_with_another_secret_is_refused(struct rank *self) {
     weft_unique_id_t id = share_id(self), wrong = id;
-    wrong.bytes[20] ^= 1;
+    wrong.bytes[8] ^= 1;
     EXPECT_ERROR(weft_comm_init_rank(&self->comm, 2, wrong, self->rank), WEFT_PEER_FAILED,
                  "another job's rendezvous");
     wrong = id;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <weft/weft.h>
 
-/* A listener, two lifelines, the desk and the bell; and libfabric's listener and signals. */
-enum { OWN_SOCKETS = 5, NETWORK_SOCKETS = 8 };
+/* A listener, four lifelines, the desk and the bell; and libfabric's listener and signals. */
+enum { OWN_SOCKETS = 7, NETWORK_SOCKETS = 8 };
 
 static void require(int condition, const char *what, int count) {
     if (condition) return;
