@@ -1,8 +1,10 @@
 /* A rank of a large job, which checks what starting has cost it. */
 #include "support/stock.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <weft/weft.h>
 
 /* A listener, four lifelines, the desk and the bell; and libfabric's listener and signals. */
@@ -14,14 +16,16 @@ static void require(int condition, const char *what, int count) {
     exit(EXIT_FAILURE);
 }
 
-/* Once a peer has made a call, its channels may be connecting to this rank. A split waits for all and opens
- * none. */
-static void wait_for_all(weft_comm_t comm) {
-    weft_comm_t none = NULL;
-    require(weft_comm_split(comm, WEFT_SPLIT_NO_COLOR, 0, &none) == WEFT_OK, "the split failed", 0);
+/* Not through Weft, since a peer's first call may connect to a rank that is still counting. */
+static void wait_for_all(const char *path, int nranks) {
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    require(write(fd, ".", 1) == 1, "cannot write to the file", fd);
+    while (lseek(fd, 0, SEEK_END) < nranks) usleep(20000);
+    close(fd);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    require(argc == 2, "usage: crowd FILE", argc);
     weft_comm_t comm = NULL;
     int rank = 0, nranks = 0, nnodes = 0, steps = 0;
     struct stock before = take_stock();
@@ -36,7 +40,7 @@ int main(void) {
     require(sockets <= 2 * steps + OWN_SOCKETS + (nnodes > 1 ? NETWORK_SOCKETS : 0), "too many sockets",
             sockets);
     require(started.mappings == 1, "mappings, where only the node's own is due", started.mappings);
-    wait_for_all(comm);
+    wait_for_all(argv[1], nranks);
 
     require(weft_all_reduce(&rank, &sum, 1, WEFT_INT32, WEFT_SUM, comm, NULL) == WEFT_OK, "the sum failed",
             0);
