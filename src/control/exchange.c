@@ -65,8 +65,8 @@ bool weft_control_collect(struct weft_control *control, struct weft_mail *mail) 
     return true;
 }
 
-static weft_status_t receive_share(struct weft_control *control, int peer, char *share, size_t bytes) {
-    int64_t deadline = weft_deadline(weft_now(), control->options.settings->timeout);
+static weft_status_t receive_share(struct weft_control *control, int peer, char *share, size_t bytes,
+                                   int64_t deadline) {
     struct parcel *parcel;
     while (!(parcel = take(&control->gathered, peer))) {
         if (weft_fault_status(control->options.fault) != WEFT_OK)
@@ -87,6 +87,15 @@ static weft_status_t receive_share(struct weft_control *control, int peer, char 
                             weft_control_name(control, peer).text);
 }
 
+/* The rank behind dials this one, so dialling it too would double the sockets. If it is lost instead, then
+ * some rank finds that of the one ahead of it. */
+static void await_link(struct weft_control *control, int behind, int ahead, int64_t deadline) {
+    const struct peer *peer = &control->peers[behind];
+    while (!peer->link && !peer->heard && !weft_peer_is_gone(&control->peers[ahead]) &&
+           !weft_control_has_failed(control))
+        if (!weft_control_await(control, deadline)) return;
+}
+
 /* Bruck's: entry i of `held` is from the rank i ahead, and each round doubles how many are there. */
 weft_status_t weft_control_all_gather(struct weft_control *control, const void *mine, void *all,
                                       size_t bytes) {
@@ -97,8 +106,11 @@ weft_status_t weft_control_all_gather(struct weft_control *control, const void *
     pthread_mutex_lock(&control->lock);
     for (int have = 1; have < nranks && status == WEFT_OK; have *= 2) {
         size_t share = (size_t)(have < nranks - have ? have : nranks - have) * bytes;
-        weft_link_send(control, (rank + nranks - have) % nranks, FRAME_GATHER, held, share);
-        status = receive_share(control, (rank + have) % nranks, held + (size_t)have * bytes, share);
+        int behind = (rank + nranks - have) % nranks, ahead = (rank + have) % nranks;
+        int64_t deadline = weft_deadline(weft_now(), control->options.settings->timeout);
+        await_link(control, behind, ahead, deadline);
+        weft_link_send(control, behind, FRAME_GATHER, held, share);
+        status = receive_share(control, ahead, held + (size_t)have * bytes, share, deadline);
     }
     if (status != WEFT_OK) weft_control_raise(control, status);
     weft_control_unlock(control);
