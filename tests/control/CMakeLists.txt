@@ -1,1 +1,3 @@
-weft_add_test(proof SOURCES proof.c USES weft_control)
+foreach(subject proof versions)
+    weft_add_test(${subject} SOURCES ${subject}.c USES weft_control)
+endforeach()
