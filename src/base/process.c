@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -42,16 +43,34 @@ unsigned weft_generation(void) {
     return generation;
 }
 
+/* Read while a descriptor is open but not yet noted, and written by a fork. */
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+
+void weft_hold_forks(void) {
+    pthread_rwlock_rdlock(&gate);
+}
+
+static void before_fork(void) {
+    pthread_rwlock_wrlock(&gate);
+    lock_descriptors();
+}
+
+static void resume_in_parent(void) {
+    unlock_descriptors();
+    pthread_rwlock_unlock(&gate);
+}
+
 static void close_all_in_child(void) {
     generation++;
     for (size_t fd = 0; fd < descriptors.capacity; fd++) close_if_adopted(fd);
     unlock_descriptors();
+    /* The lock knows its writer by a thread id, which the child does not have. */
+    pthread_rwlock_init(&gate, NULL);
 }
 
 /* At load time, so that no fork can come between taking the lock and registering its handlers. */
 __attribute__((constructor)) static void watch_forks(void) {
-    descriptors.watching_forks =
-        pthread_atfork(lock_descriptors, unlock_descriptors, close_all_in_child) == 0;
+    descriptors.watching_forks = pthread_atfork(before_fork, resume_in_parent, close_all_in_child) == 0;
 }
 
 static bool make_room(size_t fd) {
@@ -65,7 +84,7 @@ static bool make_room(size_t fd) {
     return true;
 }
 
-int weft_fd_adopt(int fd) {
+static int note(int fd) {
     if (fd < 0) return fd;
     lock_descriptors();
     bool noted = descriptors.watching_forks && make_room((size_t)fd);
@@ -77,6 +96,12 @@ int weft_fd_adopt(int fd) {
     return -1;
 }
 
+int weft_fd_note_and_allow_forks(int fd) {
+    fd = note(fd);
+    pthread_rwlock_unlock(&gate);
+    return fd;
+}
+
 void weft_fd_close(int fd) {
     if (fd < 0) return;
     int saved_errno = errno;
@@ -84,6 +109,14 @@ void weft_fd_close(int fd) {
     close_if_adopted((size_t)fd);
     unlock_descriptors();
     errno = saved_errno;
+}
+
+bool weft_has_descriptors(int count) {
+    int fds[16], opened = 0;
+    while (opened < count && (fds[opened] = weft_fd_adopt(eventfd(0, EFD_CLOEXEC))) >= 0) opened++;
+    bool has_them = opened == count || errno != EMFILE;
+    while (opened > 0) weft_fd_close(fds[--opened]);
+    return has_them;
 }
 
 weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {

@@ -10,12 +10,20 @@
 
 /* Notes a new close-on-exec descriptor, so that a forked child closes it: a child that kept a socket open
  * would hide its parent's death. Returns its argument, and passes -1 and errno through. If memory
- * runs out it closes the descriptor and returns -1 with ENOMEM. */
-int weft_fd_adopt(int fd);
+ * runs out it closes the descriptor and returns -1 with ENOMEM.
+ *
+ * The argument should be the call that opens the descriptor, which must not block: other threads' forks wait
+ * meanwhile, so that none comes between the opening and the note. */
+#define weft_fd_adopt(opening) (weft_hold_forks(), weft_fd_note_and_allow_forks(opening))
+void weft_hold_forks(void);
+int weft_fd_note_and_allow_forks(int fd);
 
 /* Closes an adopted descriptor; -1 is accepted. In a forked child the parent's are closed already, and their
  * numbers are left alone. errno is kept. */
 void weft_fd_close(int fd);
+
+/* Whether the process could open this many more, up to 16. Other libraries seldom say so when it cannot. */
+bool weft_has_descriptors(int count);
 
 /* How many forks lie between the first process and this one. */
 unsigned weft_generation(void);

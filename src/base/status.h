@@ -12,10 +12,10 @@ enum { WEFT_MESSAGE_BYTES = 768 };
 /* This thread's message. The tools have their own copy of this layer, apart from the library's. */
 const char *weft_error_text(void);
 
-/* Sets this thread's message. An argument may be weft_error_text(), to add context to it. */
+/* Sets this thread's message. An argument may be weft_error_text(), to add context to it. errno is kept. */
 __attribute__((cold)) void weft_set_error(const char *format, ...) WEFT_PRINTF(1, 2);
 
-/* The same, followed by ": " and errno's text. */
+/* The same, followed by ": " and errno's text, and the limit to raise if descriptors have run out. */
 __attribute__((cold)) void weft_set_system_error(const char *format, ...) WEFT_PRINTF(1, 2);
 
 /* Macros, so that compilers and analysers see which status comes back. */

@@ -36,6 +36,7 @@ static struct mapping *add(uint64_t key, int fd, uint64_t offset, size_t bytes) 
         return NULL;
     }
     madvise(start, bytes, MADV_DONTDUMP); /* mostly holes, which a core dump would fill */
+    madvise(start, bytes, MADV_DONTFORK); /* a child would keep the pages after the job */
     *mapping = (struct mapping){mappings, key, offset, start, bytes, 0};
     return mappings = mapping;
 }

@@ -35,7 +35,8 @@ static void forget_descriptors(void) {
     unlock_files();
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
+/* Early, so that a fork takes this lock last, as weft_memory_export() does. */
+__attribute__((constructor(101))) static void watch_forks(void) {
     pthread_atfork(lock_files, unlock_files, forget_descriptors);
 }
 
@@ -56,7 +57,7 @@ static weft_status_t create(size_t bytes, struct file **created) {
     *file = (struct file){
         .key = weft_random(), .fd = weft_fd_adopt(memfd_create("weft", MFD_CLOEXEC)), .bytes = bytes};
     if (file->fd < 0 || ftruncate(file->fd, (off_t)bytes) != 0) {
-        weft_set_system_error("cannot create %zu bytes of shared memory (see ulimit -n)", bytes);
+        weft_set_system_error("cannot create %zu bytes of shared memory", bytes);
         destroy(file);
         return WEFT_SYSTEM_ERROR;
     }
@@ -104,14 +105,18 @@ void weft_memory_withdraw(uint64_t key) {
     if (file) destroy(file);
 }
 
-int weft_memory_export(void *unused, uint64_t key) {
-    (void)unused;
+static int duplicate(uint64_t key) {
     int fd = -1;
     lock_files();
     for (const struct file *file = files; file; file = file->next)
         if (file->key == key) fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
     unlock_files();
-    return weft_fd_adopt(fd);
+    return fd;
+}
+
+int weft_memory_export(void *unused, uint64_t key) {
+    (void)unused;
+    return weft_fd_adopt(duplicate(key));
 }
 
 weft_status_t weft_memory_allocate(size_t bytes, void **pointer) {

@@ -59,6 +59,17 @@ static weft_status_t apply_file(const char *file, struct weft_draft *draft) {
     return status;
 }
 
+/* Ranks may be threads, and hwloc sets up libxml2 without a lock. */
+static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+
+static void unlock_in_child(void) {
+    pthread_mutex_init(&one_at_a_time, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
 weft_status_t weft_machine_detect(const char *file, struct weft_machine *machine) {
     *machine = (struct weft_machine){0};
     struct weft_draft *draft;
@@ -66,8 +77,6 @@ weft_status_t weft_machine_detect(const char *file, struct weft_machine *machine
     if (status != WEFT_OK) return status;
     weft_copy_name(draft->name, sizeof draft->name, "this machine");
 
-    /* Ranks may be threads, and hwloc sets up libxml2 without a lock. */
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&one_at_a_time);
     status = ask_hwloc(draft);
     pthread_mutex_unlock(&one_at_a_time);
