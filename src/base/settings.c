@@ -153,6 +153,12 @@ static weft_status_t read_setting(const struct setting *setting, struct weft_set
 
 static const size_t prefix_length = sizeof "WEFT_" - 1;
 
+static void suggest(struct weft_text name, const char *setting) {
+    char shown[80];
+    weft_text_escape(name, shown, sizeof shown);
+    weft_warn_once("%s is not a setting; did you mean %s? `weft env` lists them all", shown, setting);
+}
+
 static void warn_if_unknown(struct weft_text name) {
     struct weft_text stem = {name.start + prefix_length, name.length - prefix_length};
     const char *nearest = table[0].name;
@@ -163,9 +169,36 @@ static void warn_if_unknown(struct weft_text name) {
         double likeness = weft_text_likeness(stem, weft_text_trim(known + prefix_length));
         if (likeness > best) best = likeness, nearest = known;
     }
-    char shown[80];
-    weft_text_escape(name, shown, sizeof shown);
-    weft_warn_once("%s is not a setting; did you mean %s? `weft env` lists them all", shown, nearest);
+    suggest(name, nearest);
+}
+
+/* Whether it is WEFT with its letters in any order, and at most one lost or gained. Not with one replaced,
+ * which is another program's name, as PEFT is. */
+static bool is_near_prefix(struct weft_text prefix) {
+    if (prefix.length > 0 && strchr("_-.", prefix.start[prefix.length - 1])) prefix.length--;
+    size_t found = 0, letters = prefix_length - 1;
+    for (const char *letter = "weft"; *letter; letter++) {
+        size_t at = 0;
+        while (at < prefix.length && weft_lower(prefix.start[at]) != *letter) at++;
+        found += at < prefix.length;
+    }
+    return (letters - found) + (prefix.length - found) <= 1;
+}
+
+static bool ends_in(struct weft_text name, const char *stem) {
+    size_t length = strlen(stem);
+    if (name.length < length) return false;
+    for (const char *next = name.start + name.length - length; *stem; next++, stem++)
+        if ((*next == '-' ? '_' : weft_lower(*next)) != weft_lower(*stem)) return false;
+    return true;
+}
+
+static void warn_if_near_miss(struct weft_text name) {
+    for (size_t i = 0; i < WEFT_LENGTH(table); i++) {
+        const char *stem = table[i].name + prefix_length;
+        if (ends_in(name, stem) && is_near_prefix((struct weft_text){name.start, name.length - strlen(stem)}))
+            suggest(name, table[i].name);
+    }
 }
 
 static void warn_of_unknown_names(void) {
@@ -173,6 +206,8 @@ static void warn_of_unknown_names(void) {
         struct weft_text name = {*entry, strcspn(*entry, "=")};
         if (name.length >= prefix_length && weft_text_is((struct weft_text){*entry, prefix_length}, "weft_"))
             warn_if_unknown(name);
+        else
+            warn_if_near_miss(name);
     }
 }
 

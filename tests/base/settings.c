@@ -6,6 +6,8 @@
 #include "support/unit.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void sizes(void **state) {
     (void)state;
@@ -52,6 +54,24 @@ static void durations(void **state) {
     assert_true(weft_deadline(5, INT64_MAX - 1) == WEFT_NEVER);
 }
 
+static void ports(void **state) {
+    (void)state;
+    static const char *const ranges[] = {"50000-50999", " 50000 - 50999 ", "50000:50999",
+                                         "50000,50999", "50000..50999",    "'50000 50999'"};
+    static const char *const bad[] = {"",   "0",     "0-5",     "65536",      "9-8", "5-",
+                                      "-5", "5-6-7", "5-65536", "4294967297", "http"};
+    struct weft_ports read;
+    assert_ok(weft_parse_ports("P", "65535", &read));
+    assert_true(read.first == 65535 && read.last == 65535);
+    for (size_t i = 0; i < LENGTH(ranges); i++) {
+        assert_ok(weft_parse_ports("P", ranges[i], &read));
+        assert_true(read.first == 50000 && read.last == 50999);
+    }
+    for (size_t i = 0; i < LENGTH(bad); i++)
+        assert_refused(weft_parse_ports("P", bad[i], &read), "1 to 65535");
+    assert_true(read.first == 50000 && read.last == 50999);
+}
+
 static int clear_environment(void **state) {
     (void)state;
     return clearenv();
@@ -87,9 +107,60 @@ static void nccls_variables_fill_in(void **state) {
     assert_string_equal(settings.hostid, "ours");
 }
 
+/* `weft env` prints these descriptions. */
+static void the_token_is_never_shown(void **state) {
+    (void)state;
+    struct weft_settings settings;
+    struct weft_setting_info info;
+    char too_long[2 * WEFT_SETTING_BYTES] = "";
+    setenv("WEFT_TOKEN", "sesame", 1);
+    assert_ok(weft_settings_read(&settings));
+    assert_string_equal(settings.token, "sesame");
+    for (size_t i = 0; weft_setting_describe(i, &info) && strcmp(info.name, "WEFT_TOKEN") != 0; i++) continue;
+    assert_string_equal(info.value, "(hidden)");
+
+    setenv("WEFT_TOKEN", memset(too_long, 'z', sizeof too_long - 1), 1);
+    assert_refused(weft_settings_read(&settings), "WEFT_TOKEN");
+    assert_null(strstr(weft_error_text(), "zz"));
+}
+
+static bool is_warned_of(const char *name, const char *suggestion) {
+    struct weft_settings settings;
+    char text[512] = "";
+    int log = memfd_create("log", 0), original = dup(STDERR_FILENO);
+    setenv(name, "1", 1);
+    dup2(log, STDERR_FILENO);
+    weft_status_t status = weft_settings_read(&settings);
+    dup2(original, STDERR_FILENO);
+    assert_true(status == WEFT_OK && pread(log, text, sizeof text - 1, 0) >= 0);
+    close(log);
+    close(original);
+    return strstr(text, name) && strstr(text, suggestion);
+}
+
+static void a_damaged_prefix_is_warned_of(void **state) {
+    (void)state;
+    static const char *const near[][2] = {{"EFT_ALGO", "WEFT_ALGO?"},
+                                          {"WFET_DEBUG", "WEFT_DEBUG?"},
+                                          {"WEFT-ALGO", "WEFT_ALGO?"},
+                                          {"WEFTT_LANES", "WEFT_LANES?"},
+                                          {"WEFTTIMEOUT", "WEFT_TIMEOUT?"},
+                                          {"_WEFT_ROOT", "WEFT_ROOT?"},
+                                          {"weft-peer-timeout", "WEFT_PEER_TIMEOUT?"}};
+    static const char *const others[] = {"PEFT_DEBUG", "RANK",      "HF_TOKEN",
+                                         "TF_DEBUG",   "EFT_OTHER", "NCCL_TIMEOUT"};
+    for (size_t i = 0; i < LENGTH(near); i++) assert_true(is_warned_of(near[i][0], near[i][1]));
+    for (size_t i = 0; i < LENGTH(others); i++) assert_false(is_warned_of(others[i], ""));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes), cmocka_unit_test(printed_sizes_read_back), cmocka_unit_test(durations),
+        cmocka_unit_test(sizes),
+        cmocka_unit_test(printed_sizes_read_back),
+        cmocka_unit_test(durations),
+        cmocka_unit_test(ports),
+        cmocka_unit_test_setup(the_token_is_never_shown, clear_environment),
+        cmocka_unit_test_setup(a_damaged_prefix_is_warned_of, clear_environment),
         cmocka_unit_test_setup(settings_take_what_people_type, clear_environment),
         cmocka_unit_test_setup(nccls_variables_fill_in, clear_environment)};
     return cmocka_run_group_tests(tests, NULL, NULL);
