@@ -52,6 +52,7 @@ typedef struct {
     const char *ip_address;      /* numeric and local, for a rail without a device */
     int for_gpu;                 /* whether Weft would like to register a GPU's memory */
     char *error; /* WEFT_TRANSPORT_TEXT_BYTES that outlive the endpoint, for each failure's cause */
+    uint16_t first_port, last_port; /* between which an endpoint on IP must listen; both 0 for anywhere */
 } weft_endpoint_options_t;
 
 typedef struct {

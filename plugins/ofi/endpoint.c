@@ -149,17 +149,20 @@ static weft_endpoint_t *create(const struct ofi_library *library, const struct o
     return endpoint;
 }
 
-weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_endpoint_options_t *options,
-                                 weft_endpoint_t **opened, weft_endpoint_info_t *info) {
+/* AGAIN means that another process took the port first. */
+static weft_transport_result_t try_opening(const struct ofi_library *library,
+                                           const weft_endpoint_options_t *options, struct ofi_ports *ports,
+                                           weft_endpoint_t **opened, weft_endpoint_info_t *info) {
     struct ofi_choice choice;
     weft_endpoint_t *endpoint =
         ofi_choose(library, options, &choice) ? create(library, &choice, options->error) : NULL;
     if (!endpoint) return WEFT_TRANSPORT_FAILED;
     weft_endpoint_info_t whole = {.size = info->size, .is_fallback = choice.is_fallback};
-    if (!(open_objects(endpoint, options->nranks) && enable(endpoint) && prepare_requests(endpoint) &&
-          learn_address(endpoint, whole.address))) {
+    if (!(ofi_take_port(ports, endpoint->info, options->error) && open_objects(endpoint, options->nranks) &&
+          enable(endpoint) && prepare_requests(endpoint) && learn_address(endpoint, whole.address))) {
+        bool lost_port = ports->count > 0 && endpoint->error_code == FI_EADDRINUSE;
         ofi_destroy(endpoint);
-        return WEFT_TRANSPORT_FAILED;
+        return lost_port ? WEFT_TRANSPORT_AGAIN : WEFT_TRANSPORT_FAILED;
     }
     describe(endpoint, &whole);
     memcpy(info, &whole, least(info->size, sizeof whole));
@@ -168,7 +171,17 @@ weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_e
     return WEFT_TRANSPORT_OK;
 }
 
+weft_transport_result_t ofi_open(const struct ofi_library *library, const weft_endpoint_options_t *options,
+                                 weft_endpoint_t **opened, weft_endpoint_info_t *info) {
+    struct ofi_ports ports = ofi_ports_for(options);
+    weft_transport_result_t result = WEFT_TRANSPORT_AGAIN;
+    while (result == WEFT_TRANSPORT_AGAIN) result = try_opening(library, options, &ports, opened, info);
+    return result;
+}
+
 weft_transport_result_t ofi_connect(weft_endpoint_t *endpoint, const uint8_t *address, uint64_t *peer) {
+    if (endpoint->info->addr_format == FI_ADDR_STR && !memchr(address, '\0', WEFT_TRANSPORT_ADDRESS_BYTES))
+        return ofi_fail(endpoint, "an address without an end", -FI_EINVAL);
     int inserted = fi_av_insert(endpoint->addresses, address, 1, peer, 0, NULL);
     if (inserted == 1) return WEFT_TRANSPORT_OK;
     return ofi_fail(endpoint, "fi_av_insert", inserted < 0 ? inserted : -FI_EADDRNOTAVAIL);

@@ -35,6 +35,7 @@ struct weft_endpoint {
     const struct ofi_library *library;
     const struct ofi_family *family;
     char *error;
+    int error_code; /* of the latest failure, and positive */
     struct fi_info *offers, *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;

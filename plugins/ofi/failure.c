@@ -9,8 +9,10 @@ enum { EFA_NEVER_ANSWERED = 15 };
 static void report(weft_endpoint_t *endpoint, const char *what, int code, const char *detail) {
     char device[64];
     ofi_name_device(endpoint->info, device, sizeof device);
-    snprintf(endpoint->error, WEFT_TRANSPORT_TEXT_BYTES, "%s on provider %s, device %s: %s%s", what,
-             ofi_provider_name(endpoint->info), device, endpoint->library->strerror(abs(code)), detail);
+    endpoint->error_code = abs(code);
+    snprintf(endpoint->error, WEFT_TRANSPORT_TEXT_BYTES, "%s on provider %s, device %s: %s%s%s", what,
+             ofi_provider_name(endpoint->info), device, endpoint->library->strerror(abs(code)),
+             abs(code) == FI_EMFILE ? " (see ulimit -n)" : "", detail);
 }
 
 weft_transport_result_t ofi_fail(weft_endpoint_t *endpoint, const char *call, long code) {

@@ -32,6 +32,11 @@ const struct ofi_family *ofi_family_of(const char *provider) {
     return &unknown;
 }
 
+bool ofi_is_over_ip(const struct fi_info *offer) {
+    return offer->addr_format == FI_SOCKADDR || offer->addr_format == FI_SOCKADDR_IN ||
+           offer->addr_format == FI_SOCKADDR_IN6;
+}
+
 bool ofi_is_efa_direct(const struct fi_info *offer) {
     return offer->fabric_attr->name && strcmp(offer->fabric_attr->name, "efa-direct") == 0;
 }

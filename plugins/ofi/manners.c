@@ -5,6 +5,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <time.h>
 
 /* Not all signals: a handler that another thread installs meanwhile would be undone too. */
 static const int coveted[] = {SIGHUP, SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM};
@@ -16,7 +19,11 @@ static struct sigaction handlers[COVETED];
 static cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
 static bool knows_cpus;
 
+/* The thread that was in libfabric is gone, and has left that library's locks held. */
+static bool was_forked_midway;
+
 static void unlock_in_child(void) {
+    was_forked_midway |= pthread_mutex_trylock(&lock) != 0;
     pthread_mutex_init(&lock, NULL);
 }
 
@@ -24,14 +31,29 @@ __attribute__((constructor)) static void prepare_for_fork(void) {
     pthread_atfork(NULL, NULL, unlock_in_child);
 }
 
-void ofi_enter(void) {
+bool ofi_enter(char *error) {
+    if (was_forked_midway) {
+        snprintf(error, WEFT_TRANSPORT_TEXT_BYTES,
+                 "this process was forked while another thread was starting libfabric; fork before or after "
+                 "that, or exec");
+        return false;
+    }
     pthread_mutex_lock(&lock);
     for (int i = 0; i < COVETED; i++) sigaction(coveted[i], NULL, &handlers[i]);
     knows_cpus = sched_getaffinity(0, sizeof cpus, cpus) == 0;
+    return true;
 }
 
 void ofi_leave(void) {
     if (knows_cpus) sched_setaffinity(0, sizeof cpus, cpus);
     for (int i = 0; i < COVETED; i++) sigaction(coveted[i], &handlers[i], NULL);
     pthread_mutex_unlock(&lock);
+}
+
+uint32_t ofi_random(void) {
+    uint32_t value = 0;
+    struct timespec now;
+    if (getrandom(&value, sizeof value, GRND_NONBLOCK) == sizeof value) return value;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint32_t)now.tv_nsec;
 }

@@ -1,5 +1,6 @@
 /* Registering memory, of the host or of a GPU. */
 #include "endpoint.h"
+#include "process.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -7,9 +8,11 @@
 /* Where EFA emulates a large write, the target reads the source. A flush reads too. */
 #define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* Counted for the whole process: a late write for a closed endpoint must not fit one that has its port. */
+/* Counted for the whole process, and from a random start: a late write for a closed endpoint must not fit one
+ * that has its port, here or in another process. */
 static uint64_t fresh_key(const weft_endpoint_t *endpoint) {
     static _Atomic uint64_t last;
+    if (last == 0) atomic_compare_exchange_strong(&last, &(uint64_t){0}, ofi_random());
     size_t bytes = endpoint->info->domain_attr->mr_key_size;
     uint64_t key = ++last;
     return bytes > 0 && bytes < sizeof key ? key % (UINT64_C(1) << 8 * bytes) : key;

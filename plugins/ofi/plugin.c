@@ -3,7 +3,7 @@
 #include "process.h"
 
 static int list_devices(const weft_endpoint_options_t *options, weft_device_t *devices, int capacity) {
-    ofi_enter();
+    if (!ofi_enter(options->error)) return -1;
     const struct ofi_library *library = ofi_library_load(options);
     int count = library ? ofi_find_devices(library, options, devices, capacity) : -1;
     ofi_leave();
@@ -12,7 +12,7 @@ static int list_devices(const weft_endpoint_options_t *options, weft_device_t *d
 
 static weft_transport_result_t open_endpoint(const weft_endpoint_options_t *options, weft_endpoint_t **opened,
                                              weft_endpoint_info_t *info) {
-    ofi_enter();
+    if (!ofi_enter(options->error)) return WEFT_TRANSPORT_FAILED;
     const struct ofi_library *library = ofi_library_load(options);
     weft_transport_result_t result =
         library ? ofi_open(library, options, opened, info) : WEFT_TRANSPORT_FAILED;

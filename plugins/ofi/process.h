@@ -8,9 +8,13 @@
 /* ---- manners.c ---- */
 
 /* Bracket the calls that start libfabric or a provider, one thread at a time. Leaving puts the signal
- * handlers and the thread's CPU mask back as they were. */
-void ofi_enter(void);
+ * handlers and the thread's CPU mask back as they were. Entering fails in a process that was forked
+ * meanwhile. */
+bool ofi_enter(char *error);
 void ofi_leave(void);
+
+/* Differs between processes. */
+uint32_t ofi_random(void);
 
 /* ---- environment.c ---- */
 

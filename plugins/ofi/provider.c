@@ -79,16 +79,11 @@ static struct fi_info *query(const struct ofi_library *library, const char *prov
     return offers;
 }
 
-static bool is_over_ip(const struct fi_info *offer) {
-    return offer->addr_format == FI_SOCKADDR || offer->addr_format == FI_SOCKADDR_IN ||
-           offer->addr_format == FI_SOCKADDR_IN6;
-}
-
 static struct fi_info *query_rail(const struct search *search, const char *candidate, bool gpu_memory) {
     const char *provider = provider_of(candidate), *ip_address = search->options->ip_address;
     struct fi_info *offers = query(search->library, provider, NULL, gpu_memory);
     /* To a provider such as shm, the address would be a name, and the same for all endpoints. */
-    if (!offers || !is_over_ip(offers) || ofi_family_of(offers->fabric_attr->prov_name)->has_devices ||
+    if (!offers || !ofi_is_over_ip(offers) || ofi_family_of(offers->fabric_attr->prov_name)->has_devices ||
         !ip_address || !*ip_address)
         return offers;
     search->library->freeinfo(offers);

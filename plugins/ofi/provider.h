@@ -21,6 +21,7 @@ struct ofi_family {
 /* Of a name such as "verbs;ofi_rxm". Never NULL: an unknown provider gets cautious values. */
 const struct ofi_family *ofi_family_of(const char *provider);
 
+bool ofi_is_over_ip(const struct fi_info *offer);
 bool ofi_is_efa_direct(const struct fi_info *offer);
 
 /* The name by which WEFT_PROVIDER would ask for it. */
@@ -30,6 +31,21 @@ const char *ofi_provider_name(const struct fi_info *offer);
 
 void ofi_name_device(const struct fi_info *offer, char *name, size_t capacity);
 weft_device_t ofi_describe_device(const struct fi_info *offer);
+
+/* ---- ports.c ---- */
+
+/* A walk through the ports that an endpoint may take. */
+struct ofi_ports {
+    unsigned first, count, tried; /* the count is 0 where any will do */
+    unsigned start;
+};
+
+/* Call these between ofi_enter and ofi_leave. */
+struct ofi_ports ofi_ports_for(const weft_endpoint_options_t *options);
+
+/* Gives a software provider on IP the next port that seems free. Returns false, with `error` set, if there is
+ * none left. */
+bool ofi_take_port(struct ofi_ports *ports, struct fi_info *offer, char *error);
 
 /* ---- provider.c ---- */
 

@@ -23,7 +23,9 @@ weft_endpoint_options_t weft_rail_options(const struct weft_net *net, struct wef
         .device = *rail->ip_address ? NULL : &rail->device,
         .ip_address = *rail->ip_address ? rail->ip_address : weft_control_ip_address(mesh->control),
         .for_gpu = mesh->cluster->on_gpus && mesh->settings->gpu_direct != WEFT_OFF,
-        .error = rail->error};
+        .error = rail->error,
+        .first_port = (uint16_t)mesh->settings->ports.first,
+        .last_port = (uint16_t)mesh->settings->ports.last};
 }
 
 static weft_status_t detect_machine(const struct weft_net *net, struct weft_machine *machine) {
