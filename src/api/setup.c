@@ -2,7 +2,9 @@
  * them. */
 #include "api/comm.h"
 
+#include "api/greeting.h"
 #include "base/log.h"
+#include "channel/sharing.h"
 
 #include <stdlib.h>
 
@@ -36,7 +38,8 @@ static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct wef
 static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
     struct weft_place own = {0}, *all = calloc((size_t)comm->nranks, sizeof own);
     weft_status_t status = all ? find_place(comm, parent, &own) : weft_fail_memory("the ranks' places");
-    if (status == WEFT_OK) status = weft_control_all_gather(comm->control, &own, all, sizeof own);
+    if (status == WEFT_OK) status = weft_gather_places(comm->control, &own, all, comm->nranks);
+    if (status == WEFT_OK) status = weft_prove_sharing(comm->control, comm->rank, all, comm->nranks);
     if (status == WEFT_OK)
         status = weft_cluster_build(all, comm->nranks, comm->settings.deterministic, &comm->cluster);
     free(all);
@@ -76,7 +79,8 @@ static void log_place(weft_comm_t comm, const char *kernels) {
 
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
     struct weft_engine *engine = &comm->progress.engine;
-    weft_status_t status = agree_on_settings(comm);
+    weft_status_t status = weft_agree_on_version(comm->control, comm->nranks, WEFT_VERSION);
+    if (status == WEFT_OK) status = agree_on_settings(comm);
     /* Files are read once the ranks have met, so that all hear of one that is missing. */
     if (status == WEFT_OK)
         status = weft_planner_load_tuning(comm->recipes.planner, &comm->settings,

@@ -25,7 +25,7 @@ struct weft_letter {
         uint8_t endpoint[WEFT_TRANSPORT_ADDRESS_BYTES];
         uint64_t count;
         struct {
-            bool is_stalled, needs_polls; /* of the peer's, to get its own traffic through */
+            uint8_t is_stalled, needs_polls; /* of the peer's, to get its own traffic through */
         } check;
         struct {
             uint64_t address, key;

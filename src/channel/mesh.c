@@ -1,6 +1,7 @@
 #include "channel/channel.h"
 #include "channel/letter.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,6 +118,14 @@ void weft_mesh_withdraw(struct weft_mesh *mesh) {
 void weft_mesh_fail(struct weft_mesh *mesh, weft_status_t status) {
     weft_mesh_suspect(mesh, -1, status);
     weft_control_fail(mesh->options.control, status, weft_error_text());
+}
+
+void weft_mesh_reject(struct weft_mesh *mesh, int peer, const char *what, uint64_t value) {
+    weft_mesh_fail(mesh, weft_fail(WEFT_PEER_FAILED,
+                                   "%s sent rank %d malformed data: %s cannot be %" PRIu64
+                                   ". Its memory, or the link, is damaged",
+                                   weft_control_name(mesh->options.control, peer).text, mesh->options.rank,
+                                   what, value));
 }
 
 void weft_mesh_suspect(struct weft_mesh *mesh, int peer, weft_status_t status) {

@@ -83,6 +83,10 @@ bool weft_mesh_needs_polling(const struct weft_mesh *mesh);
 /* After a fault: takes back everything that peers could still read or write. No channel may be used again. */
 void weft_mesh_withdraw(struct weft_mesh *mesh);
 
+/* Raises a fault for a value that no sound peer gives. `what` is such as "a message's length". */
+__attribute__((cold)) void weft_mesh_reject(struct weft_mesh *mesh, int peer, const char *what,
+                                            uint64_t value);
+
 /* These two take the message from this thread's last error. */
 void weft_mesh_fail(struct weft_mesh *mesh, weft_status_t status);
 void weft_mesh_suspect(struct weft_mesh *mesh, int peer, weft_status_t status);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "channel/passing.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -62,7 +63,7 @@ bool weft_kernel_copy_pays(void) {
 
 static weft_status_t open_view(const struct weft_node *node, int peer, struct weft_view *view) {
     int fd = -1;
-    weft_status_t status = weft_control_import_memory(node->mesh->options.control, peer, view->key, &fd);
+    weft_status_t status = weft_import_memory(node->mesh->options.control, peer, view->key, &fd);
     if (status != WEFT_OK) return status;
     struct stat file;
     view->bytes = fstat(fd, &file) == 0 ? (size_t)file.st_size : 0;
@@ -71,11 +72,12 @@ static weft_status_t open_view(const struct weft_node *node, int peer, struct we
     if (view->start == MAP_FAILED)
         return weft_fail_errno("cannot map %zu bytes of rank %d's memory", view->bytes, peer);
     madvise(view->start, view->bytes, MADV_DONTDUMP);
+    madvise(view->start, view->bytes, MADV_DONTFORK);
     return WEFT_OK;
 }
 
 weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neighbour *neighbour,
-                                  uint64_t key, const char **start) {
+                                  uint64_t key, struct weft_view *found) {
     if (!neighbour->views) neighbour->views = calloc(WEFT_VIEWS, sizeof *neighbour->views);
     struct weft_view *views = neighbour->views, view = {.key = key};
     if (!views) return weft_fail_memory("a peer's mappings");
@@ -89,8 +91,7 @@ weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neig
         if (views[place].key) munmap(views[place].start, views[place].bytes);
     }
     memmove(views + 1, views, place * sizeof view);
-    views[0] = view;
-    *start = view.start;
+    *found = views[0] = view;
     return WEFT_OK;
 }
 

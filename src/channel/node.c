@@ -3,8 +3,10 @@
 #include "base/process.h"
 #include "channel/mapping.h"
 #include "channel/memory.h"
+#include "channel/passing.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static size_t seats_bytes(const struct weft_node *node) {
@@ -39,6 +41,18 @@ static weft_status_t create(struct weft_mesh *mesh, struct weft_contact *own) {
                           : WEFT_OK;
 }
 
+/* Touching a mapping past the end of its file would raise SIGBUS. */
+static weft_status_t import_segment(struct weft_node *node, int first) {
+    struct weft_control *control = node->mesh->options.control;
+    struct stat file;
+    weft_status_t status = weft_import_memory(control, first, node->key, &node->fd);
+    if (status != WEFT_OK) return status;
+    if (fstat(node->fd, &file) != 0) return weft_fail_errno("cannot measure the node's shared memory");
+    if ((uint64_t)file.st_size == region_offset(node, 0, (uint64_t)node->size, 0)) return WEFT_OK;
+    return weft_fail(WEFT_PEER_FAILED, "%s sent a malformed segment, of %lld bytes",
+                     weft_control_name(control, first).text, (long long)file.st_size);
+}
+
 static weft_status_t attach(struct weft_node *node, const struct weft_contact *contacts) {
     const struct weft_mesh_options *options = &node->mesh->options;
     const struct weft_rank_place *places = options->cluster->ranks;
@@ -50,7 +64,7 @@ static weft_status_t attach(struct weft_node *node, const struct weft_contact *c
     const struct weft_neighbour *first = node->neighbours;
     void *seats = NULL;
     node->key = first->contact.segment;
-    weft_status_t status = weft_control_import_memory(options->control, first->rank, node->key, &node->fd);
+    weft_status_t status = import_segment(node, first->rank);
     if (status == WEFT_OK) status = weft_mapping_open(node->key, node->fd, 0, seats_bytes(node), &seats);
     node->seats = seats;
     for (int i = 0; i < node->size && seats; i++) node->neighbours[i].seat = &node->seats[i];
@@ -84,7 +98,7 @@ void weft_node_wake_peers(struct weft_node *node) {
      * rank sees the flag or the sleeper sees the news. */
     atomic_thread_fence(memory_order_seq_cst);
     for (struct weft_neighbour *neighbour = node->to_wake; neighbour; neighbour = neighbour->next_to_wake) {
-        atomic_bool *sleeping = &neighbour->seat->sleeping;
+        _Atomic uint8_t *sleeping = &neighbour->seat->sleeping;
         neighbour->to_wake = false;
         if (atomic_load_explicit(sleeping, memory_order_relaxed) && atomic_exchange(sleeping, false))
             weft_bell_ring(node->mesh->options.bell, neighbour->contact.bell);

@@ -16,8 +16,8 @@ enum {
 };
 
 struct weft_seat {
-    WEFT_OWN_LINES atomic_bool sleeping;
-    atomic_bool withdrawn; /* it has failed, and what it lent is its user's again */
+    WEFT_OWN_LINES _Atomic uint8_t sleeping;
+    _Atomic uint8_t withdrawn; /* it has failed, and what it lent is its user's again */
 };
 
 struct weft_contact {
@@ -82,10 +82,10 @@ bool weft_kernel_copy_pays(void);
 /* Returns false with errno set on failure. */
 bool weft_neighbour_read(const struct weft_neighbour *neighbour, void *to, uint64_t from, size_t bytes);
 
-/* Maps an allocation of the neighbour's. The pointer lasts until WEFT_VIEWS others of its have been mapped.
+/* Maps an allocation of the neighbour's. The view lasts until WEFT_VIEWS others of its have been mapped.
  */
 weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neighbour *neighbour,
-                                  uint64_t key, const char **start);
+                                  uint64_t key, struct weft_view *found);
 void weft_neighbour_close_views(struct weft_neighbour *neighbour);
 
 #endif

@@ -6,45 +6,14 @@
  */
 #include "channel/shm.h"
 
+#include "channel/cells.h"
 #include "channel/mapping.h"
 #include "channel/memory.h"
 
 #include <stdlib.h>
 
-enum { CELLS = 16, INLINE_BYTES = 112, LENGTH_BITS = 24 };
-
-/* Where a message is. Lesser values are the numbers of buffers. */
-enum { IN_CELL = 2 * WEFT_SHM_BUFFERS, ON_LOAN };
-
 /* Below these, a copy costs less than the sender's wait for its loan to end. */
 static const size_t least_mapped_loan = 16 << 10, least_system_loan = 64 << 10;
-
-struct loan {
-    uint64_t key; /* of an allocation, in which `address` is an offset; or 0 */
-    uint64_t address;
-};
-
-struct cell {
-    WEFT_OWN_LINES _Atomic uint32_t number; /* of the message, from 1 */
-    uint32_t place_and_length;
-    uint64_t signature;
-    union {
-        char bytes[INLINE_BYTES];
-        struct loan loan;
-    };
-};
-
-struct ring {
-    struct cell cells[CELLS];
-
-    /* The receiver writes these. */
-    WEFT_OWN_LINES _Atomic uint64_t released;
-    uint8_t exchanged[CELLS]; /* the buffer that replaces the one that each cell brought */
-    WEFT_OWN_LINES atomic_bool reads_sender;
-};
-
-_Static_assert(sizeof(struct cell) == 128 && 2 * sizeof(struct ring) <= WEFT_SHM_RING_BYTES,
-               "the layout is shared");
 
 struct shm_channel {
     struct weft_channel common;
@@ -54,6 +23,8 @@ struct shm_channel {
     char *region;
     uint64_t received, sent;
     uint64_t acknowledged, last_loan; /* counts of sent messages */
+    uint32_t awaited;                 /* the place and length of the next message, once it has come */
+    bool reads_peer;                  /* through the kernel */
     uint8_t places[CELLS];            /* of sent messages, so that their cells need not be read back */
     uint8_t incoming;                 /* the awaited message's place; IN_CELL once its buffer is exchanged */
     uint8_t nspare, spare[WEFT_SHM_BUFFERS]; /* coldest first */
@@ -90,8 +61,9 @@ weft_status_t weft_shm_open_channel(const struct weft_channel *common, struct we
                                 .incoming = IN_CELL};
     for (; shm->nspare < WEFT_SHM_BUFFERS; shm->nspare++)
         shm->spare[shm->nspare] = side * WEFT_SHM_BUFFERS + shm->nspare;
-    if (options->settings->single_copy != WEFT_OFF && weft_neighbour_is_readable(shm->neighbour))
-        atomic_store_explicit(&shm->in->reads_sender, true, memory_order_relaxed);
+    shm->reads_peer =
+        options->settings->single_copy != WEFT_OFF && weft_neighbour_is_readable(shm->neighbour);
+    if (shm->reads_peer) atomic_store_explicit(&shm->in->reads_sender, true, memory_order_relaxed);
     *channel = &shm->common;
     return WEFT_OK;
 }
@@ -108,8 +80,19 @@ static struct cell *next_in(const struct shm_channel *shm) {
     return &shm->in->cells[shm->received % CELLS];
 }
 
-static size_t length_of(const struct cell *cell) {
-    return cell->place_and_length % (1U << LENGTH_BITS);
+static size_t length_of(uint32_t place_and_length) {
+    return place_and_length % (1U << LENGTH_BITS);
+}
+
+static bool is_in_bounds(uint32_t place_and_length) {
+    if (place_and_length - ((uint32_t)IN_CELL << LENGTH_BITS) <= INLINE_BYTES) return true;
+    uint32_t place = place_and_length >> LENGTH_BITS;
+    return (place < IN_CELL || place == ON_LOAN) && length_of(place_and_length) <= WEFT_SLOT_BYTES;
+}
+
+__attribute__((cold, noinline)) static void reject(const struct shm_channel *shm, const char *what,
+                                                   uint64_t value) {
+    weft_mesh_reject(shm->common.mesh, shm->common.peer, what, value);
 }
 
 bool weft_shm_await(struct weft_channel *channel, struct weft_header *found) {
@@ -118,39 +101,47 @@ bool weft_shm_await(struct weft_channel *channel, struct weft_header *found) {
     /* Acquire: the rest of the cell, and the bytes that it points to, were written before the number. */
     if (atomic_load_explicit(&cell->number, memory_order_acquire) != (uint32_t)(shm->received + 1))
         return false;
-    *found = (struct weft_header){cell->signature, length_of(cell)};
+    uint32_t word = shm->awaited = atomic_load_explicit(&cell->place_and_length, memory_order_relaxed);
+    if (!is_in_bounds(word)) return reject(shm, "a message's place and length", word), false;
+    *found = (struct weft_header){cell->signature, length_of(word)};
     return true;
 }
 
-static weft_status_t fetch_loan(struct shm_channel *shm, const struct cell *cell, void *landing,
-                                const char **data) {
-    if (cell->loan.key) {
-        weft_status_t status = weft_neighbour_view(shm->node, shm->neighbour, cell->loan.key, data);
-        if (status == WEFT_OK) *data += cell->loan.address;
-        return status;
-    }
+static const void *read_mapped_loan(struct shm_channel *shm, uint64_t key, uint64_t offset) {
+    struct weft_view view;
+    weft_status_t status = weft_neighbour_view(shm->node, shm->neighbour, key, &view);
+    if (status != WEFT_OK) return weft_mesh_suspect(shm->common.mesh, shm->common.peer, status), NULL;
+    if (offset > view.bytes || length_of(shm->awaited) > view.bytes - offset)
+        return reject(shm, "a loan's offset", offset), NULL;
+    return (const char *)view.start + offset;
+}
+
+static const void *copy_loan(struct shm_channel *shm, uint64_t address, void *landing) {
+    struct weft_mesh *mesh = shm->common.mesh;
+    /* Its pid may mean another process. */
+    if (!shm->reads_peer) return reject(shm, "a loan's key", 0), NULL;
     if (!landing && !shm->bounce) shm->bounce = malloc(WEFT_SLOT_BYTES);
     if (!landing) landing = shm->bounce;
-    if (!landing) return weft_fail_memory("a message");
-    *data = landing;
-    if (weft_neighbour_read(shm->neighbour, landing, cell->loan.address, length_of(cell))) return WEFT_OK;
-    return weft_fail_errno("rank %d cannot read the buffer of rank %d (WEFT_SINGLE_COPY=off avoids that)",
-                           shm->common.mesh->options.rank, shm->common.peer);
+    if (!landing) return weft_mesh_fail(mesh, weft_fail_memory("a message")), NULL;
+    if (weft_neighbour_read(shm->neighbour, landing, address, length_of(shm->awaited))) return landing;
+    weft_mesh_suspect(
+        mesh, shm->common.peer,
+        weft_fail_errno("rank %d cannot read the buffer of rank %d (WEFT_SINGLE_COPY=off avoids that)",
+                        mesh->options.rank, shm->common.peer));
+    return NULL;
 }
 
 __attribute__((noinline)) static const void *read_loan(struct shm_channel *shm, void *landing) {
-    const char *data = NULL;
-    weft_status_t status = fetch_loan(shm, next_in(shm), landing, &data);
-    if (status == WEFT_OK) return data;
-    weft_mesh_suspect(shm->common.mesh, shm->common.peer, status);
-    return NULL;
+    const struct loan *loan = &next_in(shm)->loan;
+    uint64_t key = atomic_load_explicit(&loan->key, memory_order_relaxed),
+             address = atomic_load_explicit(&loan->address, memory_order_relaxed);
+    return key ? read_mapped_loan(shm, key, address) : copy_loan(shm, address, landing);
 }
 
 const void *weft_shm_read(struct weft_channel *channel, void *landing) {
     struct shm_channel *shm = shm_of(channel);
-    const struct cell *cell = next_in(shm);
-    shm->incoming = (uint8_t)(cell->place_and_length >> LENGTH_BITS);
-    if (shm->incoming == IN_CELL) return cell->bytes;
+    shm->incoming = (uint8_t)(shm->awaited >> LENGTH_BITS);
+    if (shm->incoming == IN_CELL) return next_in(shm)->bytes;
     return shm->incoming == ON_LOAN ? read_loan(shm, landing) : buffer(shm, shm->incoming);
 }
 
@@ -174,7 +165,7 @@ static void exchange_buffer(struct shm_channel *shm) {
         shm->spare[i] = passed;
         passed = colder;
     }
-    shm->in->exchanged[shm->received % CELLS] = passed;
+    atomic_store_explicit(&shm->in->exchanged[shm->received % CELLS], passed, memory_order_relaxed);
     shm->incoming = IN_CELL;
 }
 
@@ -192,11 +183,20 @@ void weft_shm_release(struct weft_channel *channel) {
 static void collect_releases(struct shm_channel *shm) {
     /* Acquire: pairs with the receiver's release. */
     uint64_t released = atomic_load_explicit(&shm->out->released, memory_order_acquire);
+    if (released > shm->sent || released < shm->acknowledged) {
+        reject(shm, "the count of released messages", released);
+        return;
+    }
     for (; shm->acknowledged < released; shm->acknowledged++) {
         size_t cell = shm->acknowledged % CELLS;
         if (shm->places[cell] >= IN_CELL) continue;
+        uint8_t exchanged = atomic_load_explicit(&shm->out->exchanged[cell], memory_order_relaxed);
+        if (exchanged >= IN_CELL) {
+            reject(shm, "a buffer's number", exchanged);
+            return;
+        }
         for (int i = shm->nspare++; i > 0; i--) shm->spare[i] = shm->spare[i - 1];
-        shm->spare[0] = shm->out->exchanged[cell];
+        shm->spare[0] = exchanged;
     }
 }
 
@@ -233,14 +233,16 @@ static bool should_read_through_kernel(const struct shm_channel *shm, size_t byt
 
 bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t bytes, enum weft_loan_kind kind) {
     struct shm_channel *shm = shm_of(channel);
-    struct loan loan;
+    uint64_t key = 0, address = 0;
     if (bytes <= WEFT_NEVER_LENT_BYTES) return false;
     if (bytes < least_mapped_loan || kind == WEFT_LOAN_CHANGING ||
-        !weft_memory_locate(data, bytes, &loan.key, &loan.address)) {
+        !weft_memory_locate(data, bytes, &key, &address)) {
         if (!should_read_through_kernel(shm, bytes, kind)) return false;
-        loan = (struct loan){0, (uintptr_t)data};
+        key = 0, address = (uintptr_t)data;
     }
-    shm->out->cells[shm->sent % CELLS].loan = loan;
+    struct loan *loan = &shm->out->cells[shm->sent % CELLS].loan;
+    atomic_store_explicit(&loan->key, key, memory_order_relaxed);
+    atomic_store_explicit(&loan->address, address, memory_order_relaxed);
     shm->places[shm->sent % CELLS] = ON_LOAN;
     shm->last_loan = shm->sent + 1;
     return true;
@@ -249,7 +251,8 @@ bool weft_shm_borrow(struct weft_channel *channel, const void *data, size_t byte
 void weft_shm_post(struct weft_channel *channel, struct weft_header header) {
     struct shm_channel *shm = shm_of(channel);
     struct cell *cell = &shm->out->cells[shm->sent % CELLS];
-    cell->place_and_length = (uint32_t)shm->places[shm->sent % CELLS] << LENGTH_BITS | (uint32_t)header.bytes;
+    uint32_t word = (uint32_t)shm->places[shm->sent % CELLS] << LENGTH_BITS | (uint32_t)header.bytes;
+    atomic_store_explicit(&cell->place_and_length, word, memory_order_relaxed);
     cell->signature = header.signature;
     /* Release: publishes the cell and the bytes that it points to. */
     atomic_store_explicit(&cell->number, (uint32_t)++shm->sent, memory_order_release);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "topology/probes.h"
 
+#include <float.h>
 #include <sched.h>
 #include <string.h>
 
@@ -10,6 +11,27 @@ _Static_assert(sizeof(struct weft_place) == (WEFT_CPU_MASK_WORDS + 7) * sizeof(u
                                                 WEFT_NETWORK_LEVELS * sizeof(uint32_t) +
                                                 sizeof(struct weft_attachment),
                "a place is sent as it is, so it must have no padding");
+
+static bool is_number(int32_t number) {
+    return number >= -1 && number <= 1 << 24; /* sums and small multiples of these do not overflow */
+}
+
+static bool is_rate(float rate) {
+    return rate >= 0 && rate <= FLT_MAX;
+}
+
+bool weft_place_is_sound(const struct weft_place *place) {
+    const struct weft_attachment *own = &place->attachment;
+    bool sound = place->l2_bytes > 0 && place->l3_bytes > 0 && place->cpu_quota >= 0 &&
+                 is_number(place->numa) && is_number(own->gpu) && is_number(own->rail) &&
+                 own->uplinks_to_rail >= 0 && own->uplinks_to_rail <= own->nuplinks &&
+                 own->nuplinks <= WEFT_MOST_UPLINKS && is_rate(own->switch_rate) && is_rate(own->rail_rate) &&
+                 is_rate(own->rail_latency) && is_rate(own->rail_burst);
+    for (int i = 0; i < WEFT_MESH_GPUS; i++) sound &= is_rate(own->peer_rates[i]);
+    for (int i = 0; i < WEFT_MOST_UPLINKS; i++)
+        sound &= is_number(own->uplinks[i].part) && is_rate(own->uplinks[i].rate);
+    return sound;
+}
 
 void weft_place_locate(struct weft_place *place, const char *path) {
     static const char separators[] = "/.,;: \t\r\n";

@@ -41,7 +41,7 @@ static inline int weft_count_shared_uplinks(const struct weft_attachment *a,
 /* Plain data with no padding, sent to every rank. */
 struct weft_place {
     uint64_t machine; /* equal under one kernel: such ranks compete for CPUs */
-    uint64_t node;    /* equal with one machine, network namespace and WEFT_HOSTID: such ranks share memory */
+    uint64_t node;    /* equal with one machine, network namespace and WEFT_HOSTID: such ranks try to share */
     uint64_t cpus[WEFT_CPU_MASK_WORDS]; /* the calling thread's affinity; higher numbers wrap around */
     uint64_t l2_bytes, l3_bytes;        /* of one cache above those CPUs; a guess where unknown, never 0 */
     int32_t numa;                       /* the NUMA domain that holds all of those CPUs, or -1 */
@@ -56,6 +56,9 @@ struct weft_place {
  * call in a process loads hwloc's tree; none changes a binding. */
 weft_status_t weft_place_detect(const struct weft_settings *settings, const char *ip_address,
                                 struct weft_place *place);
+
+/* Whether a peer's place has only counts, numbers and rates that the planner can use. */
+bool weft_place_is_sound(const struct weft_place *place);
 
 /* Makes it the place of a rank on this GPU, and narrows its CPUs to the nearest. */
 void weft_place_attach(struct weft_place *place, const struct weft_machine *machine, int gpu);

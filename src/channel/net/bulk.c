@@ -62,11 +62,20 @@ void weft_bulk_post(struct weft_connection *connection, struct weft_header heade
             write_stripe(connection, message, early->rail, &early->note);
 }
 
+/* A grant is used only for a message of its own length, which is thus the bound of its stripe. */
+static bool is_sound(const struct weft_connection *connection, const struct weft_note *grant) {
+    uint64_t end = (uint64_t)grant->offset + grant->length;
+    if (grant->stripe >= WEFT_STRIPES)
+        return weft_connection_reject(connection, "a grant's stripe", grant->stripe);
+    if (grant->number > connection->sent + 1)
+        return weft_connection_reject(connection, "a grant's number", grant->number);
+    return (grant->length > 0 && end <= grant->bytes) ||
+           weft_connection_reject(connection, "a grant's end", end);
+}
+
 void weft_bulk_hear_grant(struct weft_connection *connection, int rail, const struct weft_note *grant) {
     struct weft_bulk *bulk = &connection->bulk;
-    if (grant->stripe >= WEFT_STRIPES || grant->number <= bulk->peer_landed ||
-        (uint64_t)grant->offset + grant->length > grant->bytes)
-        return;
+    if (!is_sound(connection, grant) || grant->number <= bulk->peer_landed) return;
     /* One from a rail that the peer has fenced may come after the one that replaces it. */
     struct weft_early_grant *early = &bulk->early[grant->stripe];
     if (grant->serial < early->note.serial) return;

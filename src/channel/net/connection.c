@@ -13,6 +13,11 @@ static bool unless_awaited(const struct weft_connection *connection, bool ready)
     return ready;
 }
 
+bool weft_connection_reject(const struct weft_connection *connection, const char *what, uint64_t value) {
+    weft_mesh_reject(connection->common.mesh, connection->common.peer, what, value);
+    return false;
+}
+
 /* ---- Opening and closing ---- */
 
 static weft_status_t enter(struct weft_net *net, struct weft_connection *connection) {
@@ -62,7 +67,18 @@ void weft_connection_offer_ring(struct weft_connection *connection, int rail) {
                                                    connection->rings.least_cells}});
 }
 
+/* The places of messages in the mirror follow from the least cells, so those cannot change. */
+static bool is_sound_ring(const struct weft_connection *connection, const struct weft_letter *letter) {
+    uint32_t least = letter->ring.least_cells;
+    if (least < 1 || least > WEFT_WIDEST_LEAST_CELLS ||
+        (connection->is_open && least != connection->rings.peer_least_cells))
+        return weft_connection_reject(connection, "a ring's grain", least);
+    return letter->ring.connection <= UINT32_MAX >> WEFT_IMMEDIATE_BITS ||
+           weft_connection_reject(connection, "a ring's number", letter->ring.connection);
+}
+
 void weft_connection_learn_ring(struct weft_connection *connection, const struct weft_letter *letter) {
+    if (!is_sound_ring(connection, letter)) return;
     connection->is_open = true;
     connection->peer_number = letter->ring.connection;
     connection->rings.peer_least_cells = letter->ring.least_cells;
@@ -80,6 +96,8 @@ void weft_connection_note(struct weft_connection *connection, int rail, struct w
     if (rail < 0 || !connection->is_open || connection->remote->leaving) return;
     struct weft_net_operation *operation = weft_operation_new(net, connection->remote, rail);
     if (!operation) return;
+    note.job = net->job;
+    note.sender = (uint32_t)weft_net_rank(net);
     note.connection = connection->peer_number;
     note.epoch = net->rails[rail].epoch;
     note.freed = connection->rings.reported = connection->rings.freed;
@@ -103,6 +121,8 @@ void weft_connection_write(struct weft_connection *connection, int rail, weft_wr
 
 bool weft_connection_hear(struct weft_connection *connection, int rail, const struct weft_note *note) {
     struct weft_bulk *bulk = &connection->bulk;
+    if (note->landed > connection->sent)
+        return weft_connection_reject(connection, "the count of landed messages", note->landed);
     bool is_news = note->freed > connection->rings.peer_freed || note->landed > bulk->peer_landed;
     weft_rings_learn_freed(connection, note->freed);
     if (note->landed > bulk->peer_landed) {
@@ -138,11 +158,7 @@ static bool has_come(struct weft_connection *connection, const struct weft_heade
                      struct weft_header *found) {
     /* The letter may still be on its way when the peer's first write arrives, and releasing needs it. */
     if (!connection->is_open) return false;
-    const struct weft_label *label = weft_rings_peek(connection);
-    if (label) {
-        *found = (struct weft_header){label->signature, label->bytes};
-        return true;
-    }
+    if (weft_rings_peek(connection, found)) return true;
     if (!wanted) return false;
     const struct weft_note *unwanted = &connection->bulk.unwanted;
     *found = (struct weft_header){unwanted->signature, unwanted->bytes};
@@ -159,7 +175,7 @@ bool weft_net_await(struct weft_channel *channel, const struct weft_header *want
 const void *weft_net_read(struct weft_channel *channel) {
     const struct weft_connection *connection = connection_of(channel);
     const void *large = connection->bulk.landing.start;
-    return large ? large : weft_rings_peek(connection) + 1;
+    return large ? large : weft_rings_read(connection);
 }
 
 void weft_net_release(struct weft_channel *channel) {

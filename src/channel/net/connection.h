@@ -13,6 +13,7 @@
 enum {
     WEFT_CELLS = 128, /* an immediate has a cell, or this plus a stripe */
     WEFT_STRIPES = 8,
+    WEFT_WIDEST_LEAST_CELLS = 32,
     WEFT_LARGE_MESSAGES =
         3, /* that a sender holds: room for two, while the end of a third is not yet known */
 };
@@ -30,6 +31,7 @@ struct weft_rings {
     uint32_t least_cells; /* that a message takes, which bounds how many can be on their way */
     uint64_t freed, reported;
     bool arrived[WEFT_CELLS];
+    uint16_t lengths[WEFT_CELLS]; /* as they were checked, whatever the labels say later */
 
     uint32_t peer_least_cells;
     uint64_t used, peer_freed;
@@ -37,6 +39,7 @@ struct weft_rings {
     struct weft_passage {
         int rail; /* -1 while it is unsent */
         uint32_t epoch;
+        uint64_t position;
     } passages[WEFT_CELLS]; /* of the messages that start at each cell */
 };
 
@@ -47,7 +50,7 @@ struct weft_landing {
     struct weft_header header;
     int nstripes, missing;
     struct weft_stripe {
-        enum { WEFT_UNGRANTED, WEFT_GRANTED, WEFT_LANDED } state;
+        enum { WEFT_UNGRANTED, WEFT_GRANTED, WEFT_FLUSHING, WEFT_LANDED } state;
         int rail;
     } stripes[WEFT_STRIPES];
 };
@@ -93,6 +96,10 @@ struct weft_connection {
 
 /* ---- connection.c ---- */
 
+/* weft_mesh_reject(), for its peer. Returns false. */
+__attribute__((cold)) bool weft_connection_reject(const struct weft_connection *connection, const char *what,
+                                                  uint64_t value);
+
 /* On the given rail, or on any if that is -1. It is dropped if there is none. */
 void weft_connection_note(struct weft_connection *connection, int rail, struct weft_note note);
 
@@ -115,8 +122,9 @@ void weft_connection_repair(struct weft_connection *connection);
 
 weft_status_t weft_rings_open(struct weft_connection *connection);
 
-/* The next small message if it has come, or NULL. */
-const struct weft_label *weft_rings_peek(const struct weft_connection *connection);
+/* Whether the next message is a small one that has come. */
+bool weft_rings_peek(const struct weft_connection *connection, struct weft_header *found);
+const void *weft_rings_read(const struct weft_connection *connection);
 void weft_rings_written(struct weft_connection *connection, uint32_t cell);
 void weft_rings_release(struct weft_connection *connection);
 

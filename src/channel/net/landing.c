@@ -94,10 +94,13 @@ static void flush(struct weft_connection *connection, int rail, uint32_t stripe)
 }
 
 void weft_landing_written(struct weft_connection *connection, int rail, uint32_t stripe) {
-    const struct weft_landing *landing = &connection->bulk.landing;
+    struct weft_landing *landing = &connection->bulk.landing;
     if (stripe >= (uint32_t)landing->nstripes || landing->stripes[stripe].state != WEFT_GRANTED ||
-        landing->stripes[stripe].rail != rail)
+        landing->stripes[stripe].rail != rail) {
+        weft_connection_reject(connection, "a write's stripe", stripe);
         return;
+    }
+    landing->stripes[stripe].state = WEFT_FLUSHING;
     landing->memory->buffer.needs_flush ? flush(connection, rail, stripe)
                                         : weft_landing_flushed(connection, stripe);
 }
@@ -105,7 +108,7 @@ void weft_landing_written(struct weft_connection *connection, int rail, uint32_t
 void weft_landing_fence(struct weft_connection *connection, int rail) {
     struct weft_landing *landing = &connection->bulk.landing;
     for (struct weft_stripe *each = landing->stripes; each < landing->stripes + landing->nstripes; each++)
-        if (each->state == WEFT_GRANTED && each->rail == rail) each->state = WEFT_UNGRANTED;
+        if (each->state != WEFT_LANDED && each->rail == rail) each->state = WEFT_UNGRANTED;
 }
 
 void weft_landing_release(struct weft_connection *connection) {

@@ -1,5 +1,6 @@
 /* Opening and closing the network, and passing its events and letters to the parts that they concern. */
 #include "base/log.h"
+#include "base/process.h"
 #include "channel/net/connection.h"
 #include "channel/net/plugin.h"
 
@@ -28,14 +29,12 @@ static weft_status_t open_rails(struct weft_net *net) {
     return WEFT_OK;
 }
 
-struct card {
-    char fabric[64];
-    int32_t nrails;
-};
-
-static weft_status_t compare_cards(struct weft_net *net, const struct card *cards) {
+static weft_status_t compare_cards(struct weft_net *net, const struct weft_net_card *cards) {
     int fewest = weft_net_rank(net);
     for (int rank = 0; rank < net->mesh->options.cluster->nranks; rank++) {
+        if (cards[rank].nrails < 1 || cards[rank].nrails > WEFT_MOST_RAILS)
+            return weft_fail(WEFT_PEER_FAILED, "%s sent a malformed account of its network: %d rails",
+                             weft_control_name(net->mesh->options.control, rank).text, cards[rank].nrails);
         if (strncmp(cards[rank].fabric, cards->fabric, sizeof cards->fabric) != 0)
             return weft_fail(
                 WEFT_MISMATCH,
@@ -47,12 +46,14 @@ static weft_status_t compare_cards(struct weft_net *net, const struct card *card
         weft_warn_once("using %d of this rank's %d rails, since %s has no more", cards[fewest].nrails,
                        net->nrails, weft_control_name(net->mesh->options.control, fewest).text);
     while (net->nrails > cards[fewest].nrails) weft_rail_close(net, &net->rails[--net->nrails]);
+    net->job = cards->job;
     return WEFT_OK;
 }
 
 static weft_status_t agree_on_rails(struct weft_net *net) {
     const struct weft_mesh_options *options = &net->mesh->options;
-    struct card own = {.nrails = net->nrails}, *cards = calloc((size_t)options->cluster->nranks, sizeof own);
+    struct weft_net_card own = {.nrails = net->nrails, .job = (uint32_t)weft_random()};
+    struct weft_net_card *cards = calloc((size_t)options->cluster->nranks, sizeof own);
     memcpy(own.fabric, net->info.fabric, sizeof own.fabric);
     weft_status_t status = cards ? weft_control_all_gather(options->control, &own, cards, sizeof own)
                                  : weft_fail_memory("the peers' networks");
@@ -77,6 +78,14 @@ static void sum_up_rails(struct weft_net *net) {
     weft_warn_of_fallback(net);
 }
 
+/* Without descriptors, the loader and libfabric may say that a library or a provider is missing. */
+static weft_status_t explain(const struct weft_net *net, weft_status_t status) {
+    enum { FOR_AN_ENDPOINT = 8 };
+    if (strstr(weft_error_text(), "ulimit -n") || weft_has_descriptors(FOR_AN_ENDPOINT)) return status;
+    return weft_fail(status, "rank %d is short of descriptors (see ulimit -n), and: %s", weft_net_rank(net),
+                     weft_error_text());
+}
+
 weft_status_t weft_net_open(struct weft_mesh *mesh) {
     struct weft_net *net = mesh->net = calloc(1, sizeof *net);
     if (!net) return weft_fail_memory("the network");
@@ -86,7 +95,7 @@ weft_status_t weft_net_open(struct weft_mesh *mesh) {
                                         : weft_fail_memory("the network");
     if (status == WEFT_OK) status = weft_choose_rails(net);
     if (status == WEFT_OK) status = open_rails(net);
-    if (status == WEFT_OK) status = agree_on_rails(net);
+    status = status == WEFT_OK ? agree_on_rails(net) : explain(net, status);
     if (status == WEFT_OK) sum_up_rails(net);
     return status;
 }
@@ -138,9 +147,22 @@ static void hear_of_rail(struct weft_net *net, struct weft_remote *remote, const
     if (letter->kind == WEFT_LETTER_RING && letter->epoch == rail->epoch) hear_ring(net, remote, letter);
 }
 
+static bool is_sound(const struct weft_net *net, int peer, const struct weft_letter *letter) {
+    const struct weft_rank_place *places = net->mesh->options.cluster->ranks;
+    if (letter->kind > WEFT_LETTER_TALLY || places[peer].node == places[weft_net_rank(net)].node)
+        weft_mesh_reject(net->mesh, peer, "a letter's kind", letter->kind);
+    else if (letter->rail >= net->nrails)
+        weft_mesh_reject(net->mesh, peer, "a letter's rail", letter->rail);
+    else if (letter->channel >= WEFT_CHANNELS)
+        weft_mesh_reject(net->mesh, peer, "a letter's channel", letter->channel);
+    else
+        return true;
+    return false;
+}
+
 bool weft_net_read_letter(struct weft_net *net, int peer, const struct weft_letter *letter) {
-    struct weft_remote *remote = weft_remote_of(net, peer);
-    if (!remote || letter->rail >= net->nrails || letter->channel >= WEFT_CHANNELS) return false;
+    struct weft_remote *remote = is_sound(net, peer, letter) ? weft_remote_of(net, peer) : NULL;
+    if (!remote) return false;
     if (letter->kind == WEFT_LETTER_CHECK)
         weft_watch_hear_check(net, remote, letter);
     else if (letter->kind >= WEFT_LETTER_ENDPOINT)
@@ -155,36 +177,55 @@ bool weft_net_read_letter(struct weft_net *net, int peer, const struct weft_lett
  * Each of these returns whether a call has come nearer its end. Looking after rails does not count, or one
  * that comes and goes would put off WEFT_TIMEOUT for ever. */
 
-static struct weft_connection *count_arrival(const struct weft_net *net, int rail, uint32_t number) {
-    if (number >= net->nconnections) return NULL;
-    struct weft_remote *remote = net->connections[number]->remote;
+static void count_arrival(struct weft_remote *remote, int rail) {
     remote->heard = true;
     remote->paths[rail].now.arrived++;
     remote->paths[rail].now.events++;
-    return net->connections[number];
+}
+
+/* A plugin does not say who wrote. */
+__attribute__((cold)) static void reject_write(const struct weft_net *net, int rail, uint32_t number) {
+    if (net->remotes && !net->remotes->next)
+        weft_mesh_reject(net->mesh, net->remotes->rank, "a write's channel", number);
+    else
+        weft_mesh_fail(net->mesh,
+                       weft_fail(WEFT_PEER_FAILED,
+                                 "a peer on %s sent rank %d malformed data: a write's channel cannot be %u",
+                                 net->rails[rail].device.name, weft_net_rank(net), number));
 }
 
 static bool handle_write(const struct weft_net *net, int rail, uint32_t immediate) {
-    struct weft_connection *connection = count_arrival(net, rail, immediate >> WEFT_IMMEDIATE_BITS);
-    uint32_t place = immediate % (1U << WEFT_IMMEDIATE_BITS);
-    if (connection)
-        place < WEFT_CELLS ? weft_rings_written(connection, place)
-                           : weft_landing_written(connection, rail, place - WEFT_CELLS);
-    return connection != NULL;
+    uint32_t number = immediate >> WEFT_IMMEDIATE_BITS, place = immediate % (1U << WEFT_IMMEDIATE_BITS);
+    if (number >= net->nconnections) return reject_write(net, rail, number), false;
+    struct weft_connection *connection = net->connections[number];
+    count_arrival(connection->remote, rail);
+    place < WEFT_CELLS ? weft_rings_written(connection, place)
+                       : weft_landing_written(connection, rail, place - WEFT_CELLS);
+    return true;
+}
+
+/* Anyone can send to an endpoint, so what is not from this job's peers is dropped. If that was a damaged
+ * note, its sender's tally shows the loss. */
+static struct weft_remote *open_note(const struct weft_net *net, int rail, const weft_event_t *event,
+                                     struct weft_note *note) {
+    if (event->bytes != sizeof *note) return NULL;
+    memcpy(note, event->message, sizeof *note);
+    bool is_ours = note->job == net->job && note->epoch == net->rails[rail].epoch &&
+                   note->sender < (uint32_t)net->mesh->options.cluster->nranks;
+    return is_ours ? net->by_rank[note->sender] : NULL;
 }
 
 static bool handle_note(struct weft_net *net, int rail, const weft_event_t *event) {
     struct weft_note note;
-    if (event->bytes != sizeof note) return false;
-    memcpy(&note, event->message, sizeof note);
-    if (note.epoch != net->rails[rail].epoch) return false;
-    if (note.kind >= WEFT_NOTE_PING) {
-        if (note.connection < (uint32_t)net->mesh->options.cluster->nranks && net->by_rank[note.connection])
-            weft_watch_hear_probe(net, net->by_rank[note.connection], rail, note.kind);
-        return false;
-    }
-    struct weft_connection *connection = count_arrival(net, rail, note.connection);
-    return connection && weft_connection_hear(connection, rail, &note);
+    struct weft_remote *remote = open_note(net, rail, event, &note);
+    if (!remote) return false;
+    if (note.kind > WEFT_NOTE_PONG)
+        return weft_mesh_reject(net->mesh, remote->rank, "a note's kind", note.kind), false;
+    if (note.kind >= WEFT_NOTE_PING) return weft_watch_hear_probe(net, remote, rail, note.kind), false;
+    if (note.connection >= net->nconnections || net->connections[note.connection]->remote != remote)
+        return weft_mesh_reject(net->mesh, remote->rank, "a note's channel", note.connection), false;
+    count_arrival(remote, rail);
+    return weft_connection_hear(net->connections[note.connection], rail, &note);
 }
 
 /* A peer that closes causes these too. If a message was lost with one, a tally will show that, and cite it.

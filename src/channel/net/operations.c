@@ -131,7 +131,8 @@ bool weft_send_probe(struct weft_net *net, struct weft_remote *remote, int rail,
     struct weft_net_operation *operation = weft_operation_new(net, remote, rail);
     if (!operation) return false;
     operation->kind = WEFT_PROBE;
-    operation->note = (struct weft_note){(uint32_t)weft_net_rank(net), net->rails[rail].epoch, .kind = kind};
+    operation->note = (struct weft_note){net->job, (uint32_t)weft_net_rank(net),
+                                         .epoch = net->rails[rail].epoch, .kind = kind};
     path_of(operation)->pings++;
     bool has_gone = hand_over(net, operation) == WEFT_TRANSPORT_OK;
     if (!has_gone) forget(net, operation);

@@ -11,6 +11,8 @@ enum {
     UNSENT = -1,
 };
 
+_Static_assert(WEFT_SMALL_BYTES <= UINT16_MAX, "a length is kept in 16 bits");
+
 static struct weft_label *label_at(char *ring, uint64_t position) {
     return (struct weft_label *)(ring + position % WEFT_CELLS * CELL_BYTES);
 }
@@ -25,7 +27,7 @@ static weft_status_t promise_arrivals(struct weft_net *net, uint32_t *least_cell
     size_t most = net->most_arrivals, promised = net->arrivals_promised;
     *least_cells = most == 0 || promised + WEFT_CELLS < most / 4 ? 1
                    : promised + WEFT_CELLS < most / 2            ? 8
-                                                                 : 32;
+                                                                 : WEFT_WIDEST_LEAST_CELLS;
     promised += WEFT_CELLS / *least_cells + (size_t)(net->nrails < WEFT_STRIPES ? net->nrails : WEFT_STRIPES);
     if (most > 0 && promised > most)
         return weft_fail(WEFT_OUT_OF_MEMORY,
@@ -49,23 +51,43 @@ weft_status_t weft_rings_open(struct weft_connection *connection) {
 
 /* ---- Receiving ---- */
 
-const struct weft_label *weft_rings_peek(const struct weft_connection *connection) {
+bool weft_rings_peek(const struct weft_connection *connection, struct weft_header *found) {
     const struct weft_rings *rings = &connection->rings;
     const struct weft_label *label = label_at(rings->incoming, rings->freed);
-    return rings->arrived[rings->freed % WEFT_CELLS] && label->number == connection->received + 1 ? label
-                                                                                                  : NULL;
+    if (!rings->arrived[rings->freed % WEFT_CELLS] || label->number != connection->received + 1) return false;
+    *found = (struct weft_header){label->signature, rings->lengths[rings->freed % WEFT_CELLS]};
+    return true;
+}
+
+const void *weft_rings_read(const struct weft_connection *connection) {
+    return label_at(connection->rings.incoming, connection->rings.freed) + 1;
+}
+
+/* Before it there can be a small message in each other cell, and large ones between them. */
+static bool is_sound(const struct weft_connection *connection, uint32_t cell, uint64_t number,
+                     uint64_t bytes) {
+    if (connection->rings.arrived[cell]) return weft_connection_reject(connection, "a message's cell", cell);
+    if (number - (connection->received + 1) >= 2 * WEFT_CELLS)
+        return weft_connection_reject(connection, "a message's number", number);
+    return bytes <= WEFT_SMALL_BYTES || weft_connection_reject(connection, "a message's length", bytes);
 }
 
 void weft_rings_written(struct weft_connection *connection, uint32_t cell) {
-    connection->rings.arrived[cell] = true;
-    weft_rings_learn_freed(connection, label_at(connection->rings.incoming, cell)->freed);
+    struct weft_rings *rings = &connection->rings;
+    const volatile struct weft_label *label =
+        label_at(rings->incoming, cell); /* the peer can write it again */
+    uint64_t bytes = label->bytes;
+    if (!is_sound(connection, cell, label->number, bytes)) return;
+    rings->arrived[cell] = true;
+    rings->lengths[cell] = (uint16_t)bytes;
+    weft_rings_learn_freed(connection, label->freed);
     weft_parting_count_message(connection->net, connection->remote);
 }
 
 void weft_rings_release(struct weft_connection *connection) {
     struct weft_rings *rings = &connection->rings;
     rings->arrived[rings->freed % WEFT_CELLS] = false;
-    rings->freed += cells_for(label_at(rings->incoming, rings->freed)->bytes, rings->least_cells);
+    rings->freed += cells_for(rings->lengths[rings->freed % WEFT_CELLS], rings->least_cells);
     if (rings->freed - rings->reported > REPORT_CELLS)
         weft_connection_note(connection, -1, (struct weft_note){.kind = WEFT_NOTE_CREDIT});
 }
@@ -73,8 +95,14 @@ void weft_rings_release(struct weft_connection *connection) {
 /* ---- Sending ---- */
 
 void weft_rings_learn_freed(struct weft_connection *connection, uint64_t freed) {
-    if (freed <= connection->rings.peer_freed) return;
-    connection->rings.peer_freed = freed;
+    struct weft_rings *rings = &connection->rings;
+    if (freed <= rings->peer_freed) return;
+    /* From the middle of a message, its data would be taken for a label. */
+    if (freed != rings->used && rings->passages[freed % WEFT_CELLS].position != freed) {
+        weft_connection_reject(connection, "the count of freed cells", freed);
+        return;
+    }
+    rings->peer_freed = freed;
     connection->remote->strikes = 0;
 }
 
@@ -116,7 +144,7 @@ static void send_message(struct weft_connection *connection, uint64_t position) 
 
 void weft_rings_post(struct weft_connection *connection, struct weft_header header) {
     struct weft_rings *rings = &connection->rings;
-    uint64_t position = rings->used;
+    uint64_t position = rings->passages[rings->used % WEFT_CELLS].position = rings->used;
     *label_at(rings->mirror, position) =
         (struct weft_label){connection->sent, header.signature, header.bytes, rings->reported = rings->freed};
     rings->used += cells_for(header.bytes, rings->peer_least_cells);

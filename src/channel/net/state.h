@@ -14,12 +14,14 @@ enum weft_note_kind {
     WEFT_NOTE_CREDIT,  /* only what every note about a connection has */
     WEFT_NOTE_GRANT,   /* write this stripe, on the rail that this came by */
     WEFT_NOTE_WAITING, /* this large message waits for its grants */
-    WEFT_NOTE_PING,    /* these two prove a path, and have the sender's rank in place of a connection */
+    WEFT_NOTE_PING,    /* these two prove a path, and concern no connection */
     WEFT_NOTE_PONG,
 };
 
 /* A small message. One that is lost is made good by a later one. */
 struct weft_note {
+    uint32_t job; /* an endpoint may have the port of an earlier communicator's */
+    uint32_t sender;
     uint32_t connection; /* the receiver's number for it */
     uint32_t epoch;
     uint32_t kind, stripe;
@@ -28,6 +30,13 @@ struct weft_note {
     uint64_t serial; /* a later grant has a higher one */
     uint32_t offset, length;
     uint64_t address, key;
+};
+
+/* What each rank tells all others at the start. */
+struct weft_net_card {
+    char fabric[64];
+    int32_t nrails;
+    uint32_t job; /* rank 0's counts */
 };
 
 struct weft_rail {
@@ -106,6 +115,7 @@ struct weft_net_memory {
 struct weft_net {
     struct weft_mesh *mesh;
     weft_transport_t plugin;
+    uint32_t job;
     int nrails;
     struct weft_rail rails[WEFT_MOST_RAILS];
     weft_endpoint_info_t info; /* of the first that opened */

@@ -4,6 +4,7 @@
  * much it has sent on each, and compares that with what has come. The answer also shows that the peer is
  * alive, and that the path is to blame. A job whose calls do not wait long pays nothing for this. */
 #include "base/log.h"
+#include "base/process.h"
 #include "channel/net/connection.h"
 
 #include <stdio.h>
@@ -118,6 +119,13 @@ static bool is_silent(const struct weft_net *net, struct weft_remote *remote, in
     return is_stuck && remote->checked_at >= weft_deadline(path->stuck_since, patience(net));
 }
 
+/* A provider on TCP says nothing when it cannot accept a connection. */
+static bool lacks_descriptor(const struct weft_net *net, const struct weft_remote *remote, int rail) {
+    const struct weft_path_state *path = &remote->paths[rail].now;
+    return *net->rails[rail].ip_address && path->events == 0 && path->stuck_since != 0 &&
+           path->stuck_since < remote->checked_at && !weft_has_descriptors(1);
+}
+
 static void examine_all_paths(struct weft_net *net, struct weft_remote *remote) {
     if (weft_remote_count_up(net, remote) > 0) {
         remote->cut_off_since = 0;
@@ -141,6 +149,11 @@ void weft_watch_hear_tally(struct weft_net *net, struct weft_remote *remote,
                  weft_net_fails_over(net) ? "WEFT_RAIL_TIMEOUT" : "WEFT_PEER_TIMEOUT",
                  *net->rails[rail].report ? ", after " : "", net->rails[rail].report);
         blame(net, remote, rail);
+    } else if (lacks_descriptor(net, remote, rail)) {
+        weft_mesh_fail(net->mesh,
+                       weft_fail(WEFT_SYSTEM_ERROR,
+                                 "rank %d has no descriptor left for a connection from %s (see ulimit -n)",
+                                 weft_net_rank(net), name_of(net, remote).text));
     }
     if (rail < net->nrails - 1) return;
     remote->owes_tallies = false;

@@ -5,6 +5,8 @@
 
 #include "executor/cuda/virtual.h"
 
+#include <string.h>
+
 /* What peers need to map it. Plain data. */
 struct weft_arena_card {
     uint64_t process;
@@ -14,6 +16,11 @@ struct weft_arena_card {
     cudaIpcMemHandle_t handle;
     char address[32]; /* its GPU's, on PCI */
 };
+
+static inline bool weft_arena_card_is_sound(const struct weft_arena_card *card, size_t least_bytes) {
+    return (card->plain ? card->bytes : card->ticket.bytes) >= least_bytes &&
+           memchr(card->address, '\0', sizeof card->address);
+}
 
 /* A mapping, of this rank's own or of a peer's. Zeroed is none. */
 struct weft_import {

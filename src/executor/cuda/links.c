@@ -98,10 +98,20 @@ static bool has_foreign_writer(const struct weft_gpu_executor *gpu, const struct
     return false;
 }
 
+/* Kernels write all over a peer's arena, by this rank's own map. */
+static weft_status_t check_cards(const struct weft_gpu_executor *gpu, const struct weft_arena_card *cards) {
+    for (int peer = 0; peer < gpu->nranks; peer++)
+        if (!weft_arena_card_is_sound(&cards[peer], gpu->map.end))
+            return weft_fail(WEFT_PEER_FAILED, "%s sent a malformed account of its GPU's memory",
+                             weft_control_name(gpu->options->control, peer).text);
+    return WEFT_OK;
+}
+
 static weft_status_t meet_peers(struct weft_gpu_executor *gpu) {
     void *cards = NULL, *all = NULL;
     struct reach own = {0};
     weft_status_t status = weft_gpu_gather(gpu, &gpu->arena.card, sizeof gpu->arena.card, &cards);
+    if (status == WEFT_OK) status = check_cards(gpu, cards);
     if (status == WEFT_OK) own = map_peers(gpu, cards);
     if (status == WEFT_OK) status = weft_gpu_gather(gpu, &own, sizeof own, &all);
     if (status == WEFT_OK) keep_mutual(gpu, all);

@@ -7,6 +7,8 @@
 #include "channel/message.h"
 #include "executor/cuda/state.h"
 
+#include <inttypes.h>
+
 static const int64_t between_looks = 10 * WEFT_MILLISECOND, longest_nap_with_relays = WEFT_MILLISECOND;
 
 /* ---- Messages ---- */
@@ -57,18 +59,37 @@ static void start_receiving(const struct weft_gpu_executor *gpu, struct weft_rel
     submit(gpu, relay, parts);
 }
 
+static bool reject(const struct weft_gpu_executor *gpu, const struct weft_relay *relay, uint64_t bytes) {
+    struct weft_control *control = gpu->options->control;
+    weft_set_error("%s sent rank %d malformed data: %zu bytes came for a label of %" PRIu64,
+                   weft_control_name(control, relay->peer).text, gpu->rank, relay->envelope.bytes, bytes);
+    weft_control_fail(control, WEFT_PEER_FAILED, weft_error_text());
+    return false;
+}
+
 /* Returns whether the message is whole. A peer without GPUDirect sends even a large one behind its label, and
  * the kernel finds it there as if it were lent. */
 static bool go_on_receiving(const struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
     struct weft_gpu_label *label = label_of(gpu, relay, number);
     char *behind = (char *)label + WEFT_GPU_LABEL_BYTES, *slot = slot_of(gpu, relay, number);
-    bool is_apart = relay->envelope.bytes < WEFT_GPU_LABEL_BYTES + label->bytes;
+    bool is_apart = relay->envelope.bytes != WEFT_GPU_LABEL_BYTES + label->bytes;
+    if (label->bytes > gpu->site.slot_bytes || (is_apart && relay->envelope.bytes != WEFT_GPU_LABEL_BYTES))
+        return reject(gpu, relay, label->bytes);
     label->loan = is_apart || slot == behind ? NULL : behind;
     label->recalled = 0;
-    if (!is_apart || label->bytes > gpu->site.slot_bytes) return true;
+    if (!is_apart) return true;
     relay->state = WEFT_RELAY_AWAITS_DATA;
     start_receiving(gpu, relay, slot, label->bytes);
     return false;
+}
+
+/* After a transfer that ended well in this state. */
+static bool is_whole(const struct weft_gpu_executor *gpu, struct weft_relay *relay, int state,
+                     uint64_t number) {
+    if (relay->sends) return true;
+    if (state == WEFT_RELAY_BUSY) return go_on_receiving(gpu, relay, number);
+    uint64_t bytes = label_of(gpu, relay, number)->bytes;
+    return relay->envelope.bytes == bytes || reject(gpu, relay, bytes);
 }
 
 /* Returns whether anything happened. A failure has raised the fault, which ends the kernel's wait. */
@@ -77,11 +98,10 @@ static bool serve(const struct weft_gpu_executor *gpu, struct weft_relay *relay)
     uint64_t served = atomic_load_explicit(&counters->proxy, memory_order_relaxed);
     bool ended = relay->state != WEFT_RELAY_IDLE;
     if (ended && !weft_request_is_done(&relay->request)) return false;
-    bool has_label = !relay->sends && relay->state == WEFT_RELAY_BUSY;
+    int state = relay->state;
     relay->state = WEFT_RELAY_IDLE;
     /* Release: the kernel comes after the host's and the NIC's reads of the slot, or their writes. */
-    if (ended && weft_request_collect(&relay->request) == WEFT_OK &&
-        (!has_label || go_on_receiving(gpu, relay, served)))
+    if (ended && weft_request_collect(&relay->request) == WEFT_OK && is_whole(gpu, relay, state, served))
         atomic_store_explicit(&counters->proxy, ++served, memory_order_release);
     if (relay->state != WEFT_RELAY_IDLE || weft_fault_status(gpu->options->fault) != WEFT_OK) return ended;
 

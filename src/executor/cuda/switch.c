@@ -34,7 +34,7 @@ static weft_status_t vote(struct founding *founding, bool agrees) {
     void *votes = NULL;
     weft_status_t status = weft_gpu_gather(founding->gpu, &agrees, sizeof agrees, &votes);
     for (int rank = founding->gpu->nranks - 1; rank >= 0 && status == WEFT_OK; rank--)
-        if (!((const bool *)votes)[rank]) founding->dissenter = rank;
+        if (!((const uint8_t *)votes)[rank]) founding->dissenter = rank;
     free(votes);
     return status;
 }

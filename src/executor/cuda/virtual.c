@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "channel/memory.h"
+#include "channel/passing.h"
 
 #define BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 #define BY_FABRIC CU_MEM_HANDLE_TYPE_FABRIC
@@ -142,7 +143,7 @@ weft_status_t weft_ticket_redeem(const struct weft_ticket *ticket, struct weft_i
                                   "import memory from the fabric");
     }
     int fd = -1;
-    weft_status_t status = weft_control_import_memory(issuer.control, issuer.rank, ticket->key, &fd);
+    weft_status_t status = weft_import_memory(issuer.control, issuer.rank, ticket->key, &fd);
     if (status != WEFT_OK) return status;
     CUresult result = weft_driver.cuMemImportFromShareableHandle(handle, (void *)(intptr_t)fd, BY_DESCRIPTOR);
     weft_fd_close(fd);

@@ -3,15 +3,7 @@
 
 #include <string.h>
 
-/* A word's signature holds its kind, and then the tag. */
-enum word { WORD_MESSAGE, WORD_ANNOUNCE, WORD_GRANT, WORD_BUDGET };
-
-enum { TAG_BITS = 32, MOST_WORDS_AT_ONCE = 64 };
-
-/* The body of every word but a message. */
-struct terms {
-    uint64_t bytes, ticket;
-};
+enum { MOST_WORDS_AT_ONCE = 64 };
 
 static size_t next_part(const struct weft_channel *stream, const struct weft_operation *operation) {
     size_t most = stream->is_network ? WEFT_SLOT_BYTES : WEFT_SLOT_BYTES / 8;
@@ -78,27 +70,65 @@ static bool speak(struct weft_post *post, struct correspondent *correspondent) {
     }
     while (stages[UNSENT].first && offer_send(post, correspondent, stages[UNSENT].first)) moved = true;
     if (correspondent->budget_owed >= WEFT_EAGER_BUDGET / 4 &&
-        say_terms(correspondent, WORD_BUDGET, 0, (struct terms){correspondent->budget_owed, 0}))
+        say_terms(correspondent, WORD_BUDGET, 0, (struct terms){correspondent->budget_owed, 0})) {
+        correspondent->budget_lent -= correspondent->budget_owed;
         correspondent->budget_owed = 0;
+    }
     return moved;
+}
+
+static bool reject(struct weft_post *post, const struct correspondent *correspondent, const char *what,
+                   uint64_t value) {
+    weft_mesh_reject(post->mesh, correspondent->peer, what, value);
+    return false;
+}
+
+static bool hear_message(struct weft_post *post, struct correspondent *correspondent, int tag, size_t bytes,
+                         const void *body) {
+    correspondent->budget_lent += bytes + WEFT_EAGER_OVERHEAD;
+    if (bytes > WEFT_EAGER_BYTES) return reject(post, correspondent, "a small message's length", bytes);
+    if (correspondent->budget_lent > WEFT_EAGER_BUDGET)
+        return reject(post, correspondent, "the sum of its early messages", correspondent->budget_lent);
+    weft_post_hear(post, &(struct notice){NULL, correspondent->peer, tag, bytes, 0}, body);
+    return true;
+}
+
+static bool hear_terms(struct weft_post *post, struct correspondent *correspondent, enum word word, int tag,
+                       struct terms terms) {
+    if (word == WORD_ANNOUNCE) {
+        if (terms.ticket == 0) return reject(post, correspondent, "a large message's ticket", 0);
+        weft_post_hear(post, &(struct notice){NULL, correspondent->peer, tag, terms.bytes, terms.ticket},
+                       NULL);
+    } else if (word == WORD_GRANT) {
+        struct weft_operation *granted = take_announced(correspondent, terms.ticket);
+        if (!granted) return reject(post, correspondent, "a grant's ticket", terms.ticket);
+        weft_queue_push(&correspondent->stages[SENDING], granted);
+    } else {
+        if (terms.bytes > correspondent->budget_used)
+            return reject(post, correspondent, "the budget that it returns", terms.bytes);
+        correspondent->budget_used -= terms.bytes;
+    }
+    return true;
+}
+
+static bool take_word(struct weft_post *post, struct correspondent *correspondent, struct weft_header header,
+                      const void *body) {
+    uint64_t word = header.signature >> TAG_BITS;
+    int tag = (int)(uint32_t)header.signature;
+    struct terms terms;
+    if (word > WORD_BUDGET || tag < 0)
+        return reject(post, correspondent, "a word's kind and tag", header.signature);
+    if (word == WORD_MESSAGE) return hear_message(post, correspondent, tag, header.bytes, body);
+    if (header.bytes != sizeof terms) return reject(post, correspondent, "a word's length", header.bytes);
+    memcpy(&terms, body, sizeof terms);
+    return hear_terms(post, correspondent, (enum word)word, tag, terms);
 }
 
 static bool hear_word(struct weft_post *post, struct correspondent *correspondent) {
     struct weft_header header;
     if (!weft_channel_await(correspondent->words, NULL, NULL, &header)) return false;
     const void *body = weft_channel_read(correspondent->words, NULL);
-    enum word word = (enum word)(header.signature >> TAG_BITS);
-    struct terms terms = {header.bytes, 0};
-    if (word != WORD_MESSAGE) memcpy(&terms, body, sizeof terms);
-
-    struct weft_operation *granted = word == WORD_GRANT ? take_announced(correspondent, terms.ticket) : NULL;
-    if (granted) weft_queue_push(&correspondent->stages[SENDING], granted);
-    if (word == WORD_BUDGET) correspondent->budget_used -= terms.bytes;
-    if (word == WORD_MESSAGE || word == WORD_ANNOUNCE)
-        weft_post_hear(post,
-                       &(struct notice){NULL, correspondent->peer, (int)(uint32_t)header.signature,
-                                        terms.bytes, terms.ticket},
-                       body);
+    if (!body || !take_word(post, correspondent, header, body)) return false;
     weft_channel_release(correspondent->words);
     return true;
 }
@@ -141,12 +171,10 @@ static bool receive_part(struct weft_post *post, struct correspondent *correspon
     if (wanted.bytes > 0) {
         char *landing = (char *)receive->transfer.buffer + receive->moved;
         if (!weft_channel_await(stream, &wanted, landing, &found)) return false;
-        if (!weft_headers_match(wanted, found)) {
-            weft_mesh_fail(post->mesh,
-                           weft_fail(WEFT_INTERNAL_ERROR, "rank %d streams a message that was not granted",
-                                     stream->peer));
-            return false;
-        }
+        if (!weft_headers_match(wanted, found))
+            return found.bytes == wanted.bytes
+                       ? reject(post, correspondent, "a part's ticket", found.signature)
+                       : reject(post, correspondent, "a part's length", found.bytes);
         const void *data = weft_channel_read(stream, landing);
         if (data && data != landing) memcpy(landing, data, wanted.bytes);
         if (!data || !weft_channel_intact(stream)) return false;

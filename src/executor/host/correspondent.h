@@ -10,6 +10,16 @@ enum {
     WEFT_EAGER_OVERHEAD = 64,
 };
 
+/* A word's signature holds its kind, and then the tag. */
+enum word { WORD_MESSAGE, WORD_ANNOUNCE, WORD_GRANT, WORD_BUDGET };
+
+enum { TAG_BITS = 32 };
+
+/* The body of every word but a message. */
+struct terms {
+    uint64_t bytes, ticket;
+};
+
 /* A message as its receiver first hears of it. */
 struct notice {
     struct notice *next;
@@ -30,6 +40,7 @@ struct correspondent {
     struct weft_queue stages[STAGES];
     size_t budget_used; /* by this rank's sends */
     size_t budget_owed; /* for the peer's messages that have been matched */
+    size_t budget_lent; /* to the peer's messages, matched or not */
 };
 
 static inline void weft_post_finish(struct weft_post *post, struct weft_operation *operation) {
