@@ -24,7 +24,7 @@ static void describe(const struct weft_shape *shape, uint64_t signature, char *t
 
 void weft_history_recall(const struct weft_history *history, uint64_t number,
                          struct weft_call_record *record) {
-    const struct weft_history_entry *entry = &history->entries[number % WEFT_RECENT_CALLS];
+    const struct weft_history_entry *entry = &history->entries[number % WEFT_REMEMBERED_CALLS];
     /* Acquires: the words are read between the two looks at the number. */
     if (number == 0 || atomic_load_explicit(&entry->number, memory_order_acquire) != number) return;
     uint64_t signature = atomic_load_explicit(&entry->signature, memory_order_acquire);

@@ -7,13 +7,20 @@
 
 #include <string.h>
 
+/* A rank that only sends may be over a hundred calls ahead of its peer, and a host further still of its GPU.
+ */
+enum { WEFT_REMEMBERED_CALLS = 1024 };
+
 /* Zeroed is empty. */
 struct weft_history {
     _Atomic uint64_t started;
+    /* The owner's hash of all calls so far, for messages to carry. Ranks that once differed then fail at
+     * their next exchange, even if no message of that call passed between them. */
+    uint64_t lineage;
     struct weft_history_entry {
         _Atomic uint64_t number; /* 0 while it is being rewritten */
         _Atomic uint64_t signature, shape[2];
-    } entries[WEFT_RECENT_CALLS];
+    } entries[WEFT_REMEMBERED_CALLS];
 };
 
 static inline uint64_t weft_history_latest(const struct weft_history *history) {
@@ -24,7 +31,7 @@ static inline uint64_t weft_history_latest(const struct weft_history *history) {
 static inline uint64_t weft_history_record(struct weft_history *history,
                                            const struct weft_collective_call *call) {
     uint64_t number = weft_history_latest(history) + 1, shape[2];
-    struct weft_history_entry *entry = &history->entries[number % WEFT_RECENT_CALLS];
+    struct weft_history_entry *entry = &history->entries[number % WEFT_REMEMBERED_CALLS];
     _Static_assert(sizeof shape == sizeof call->shape, "a shape is two words");
     memcpy(shape, &call->shape, sizeof shape);
     atomic_store_explicit(&entry->number, 0, memory_order_relaxed);
@@ -34,6 +41,7 @@ static inline uint64_t weft_history_record(struct weft_history *history,
     atomic_store_explicit(&entry->shape[1], shape[1], memory_order_release);
     atomic_store_explicit(&entry->number, number, memory_order_release);
     atomic_store_explicit(&history->started, number, memory_order_relaxed);
+    history->lineage = weft_hash(history->lineage, call->signature);
     return number;
 }
 

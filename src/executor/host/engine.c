@@ -58,7 +58,7 @@ static bool advance_collective(struct weft_engine *engine) {
     bool starts = !engine->running;
     if (starts) {
         if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
-        uint64_t number = weft_history_record(&engine->history, call);
+        weft_history_record(&engine->history, call);
         const struct weft_recipe *recipe = NULL;
         weft_status_t status =
             weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
@@ -68,7 +68,7 @@ static bool advance_collective(struct weft_engine *engine) {
             return false;
         }
         atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
-        if (recipe) weft_run_start(&engine->run, recipe, call, number);
+        if (recipe) weft_run_start(&engine->run, recipe, call, engine->history.lineage);
         engine->running = recipe != NULL;
     }
     bool moved = engine->running && weft_run_advance(&engine->run);

@@ -56,11 +56,11 @@ weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *r
 }
 
 void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
-                    const struct weft_collective_call *call, uint64_t number) {
+                    const struct weft_collective_call *call, uint64_t lineage) {
     const struct weft_program *program = recipe->program;
     run->recipe = recipe;
     run->call = call;
-    run->signature = weft_hash(recipe->signature, number);
+    run->signature = weft_hash(recipe->signature, lineage);
     run->scalar = call->scalar;
     if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, recipe->widths[WEFT_RAW]);
     lay_out(run);

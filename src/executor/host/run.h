@@ -61,9 +61,9 @@ struct weft_run {
 weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
                                const struct weft_collective_call *call);
 
-/* The recipe and the call must last until the run is done or abandoned. */
+/* The recipe and the call must last until the run is done or abandoned. The lineage is the history's. */
 void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
-                    const struct weft_collective_call *call, uint64_t number);
+                    const struct weft_collective_call *call, uint64_t lineage);
 
 /* Does a bounded amount of work, and returns whether there was any. Failures go to the mesh. */
 bool weft_run_advance(struct weft_run *run);
