@@ -1,0 +1,129 @@
+/* Ranks with few descriptors to spare, from none up to enough. */
+#include "containers/common.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { MOST_SPARE = 200 };
+
+static rlim_t limit_that_leaves(int spare) {
+    int fd = 0;
+    for (; fcntl(fd, F_GETFD) >= 0 || spare-- > 0; fd++) continue;
+    return (rlim_t)fd;
+}
+
+/* Each step may be the first to need one more: joining, a channel's first use, and a loan. */
+static weft_status_t work(struct rank *self, weft_unique_id_t id, struct pool *memory) {
+    struct trial trial;
+    weft_status_t status = weft_comm_init_rank(&self->comm, self->nranks - 1, id, self->rank);
+    if (status != WEFT_OK) return status;
+    memory->used = 0;
+    trial_prepare(&trial, self->comm, plain_call(ALL_TO_ALL, 20000, 0), memory);
+    status = trial_issue(&trial);
+    (status == WEFT_OK ? trial_finish : trial_discard)(&trial);
+    return status == WEFT_OK ? weft_barrier(self->comm, NULL) : status;
+}
+
+/* Collective. */
+static bool is_true_of_any(const struct rank *self, bool own) {
+    bool any = false;
+    for (int rank = 0; rank < self->nranks; rank++) {
+        bool theirs = own;
+        share(self, rank, &theirs, sizeof theirs);
+        any |= theirs;
+    }
+    return any;
+}
+
+/* A rank that cannot even call, or a rendezvous that cannot answer, has no way to tell the others why. */
+static void expect_clear_error(bool is_limited, bool root_is_limited) {
+    const char *message = weft_last_error();
+    if (strstr(message, "ulimit -n") || (root_is_limited && strstr(message, "rendezvous"))) return;
+    if (is_limited || !strstr(message, "missing")) FAIL("the error does not name the limit");
+}
+
+static bool works_with(struct rank *self, unsigned limited, int spare, struct pool *memory) {
+    struct rlimit usual;
+    weft_unique_id_t id;
+    int root = self->nranks - 1;
+    if (self->rank == root) EXPECT_OK(weft_get_unique_id(&id));
+    EXPECT(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    if (includes(limited, self->rank))
+        EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit_that_leaves(spare), usual.rlim_max}) == 0);
+    share(self, root, &id, sizeof id);
+    weft_status_t status = self->rank == root ? WEFT_OK : work(self, id, memory);
+    describe("with %d descriptors to spare", spare);
+    if (status != WEFT_OK) expect_clear_error(includes(limited, self->rank), includes(limited, root));
+    bool failed = is_true_of_any(self, status != WEFT_OK);
+    leave(self);
+    EXPECT(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    return !failed;
+}
+
+/* The job's last process only makes the ids. A rendezvous that nobody came to keeps its socket. */
+static void sweep(struct rank *self, unsigned limited, int least) {
+    struct pool memory = {.bytes = MIB};
+    EXPECT_OK(weft_mem_alloc((void **)&memory.memory, memory.bytes));
+    int most = self->rank == self->nranks - 1 ? INT_MAX : count_entries("/proc/self/fd"), spare = least;
+    while (!works_with(self, limited, spare, &memory)) EXPECT(++spare < MOST_SPARE);
+    EXPECT(spare > least && count_entries("/proc/self/fd") <= most);
+    EXPECT_OK(weft_mem_free(memory.memory));
+}
+
+static void all_ranks_are_short(struct rank *self) {
+    sweep(self, (1U << (self->nranks - 1)) - 1, 0);
+}
+
+/* With fewer than these a rank cannot arrive, and the others wait for WEFT_TIMEOUT. */
+static int enough_to_arrive(void) {
+    return testing_long() ? 0 : 7;
+}
+
+static void the_first_rank_is_short(struct rank *self) {
+    sweep(self, 1, enough_to_arrive());
+}
+
+static void the_last_rank_is_short(struct rank *self) {
+    sweep(self, 1U << (self->nranks - 2), enough_to_arrive());
+}
+
+static void the_rendezvous_is_short(struct rank *self) {
+    sweep(self, 1U << (self->nranks - 1), 0);
+}
+
+/* Ranks connect on first use, by when the program may have taken all that were left. */
+static void descriptors_run_out_after_joining(struct rank *self) {
+    struct rlimit usual;
+    EXPECT(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    for (int limited = 0; limited < self->nranks; limited++) {
+        rejoin(self, NULL);
+        meet(self);
+        if (self->rank == limited)
+            EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit_that_leaves(0), usual.rlim_max}) == 0);
+        meet(self);
+        weft_status_t status = try_call(self->comm, plain_call(BROADCAST, 1, 0));
+        if (status == WEFT_OK) status = weft_barrier(self->comm, NULL);
+        EXPECT(status != WEFT_OK && status != WEFT_TIMED_OUT);
+        expect_clear_error(true, false);
+        meet(self);
+        EXPECT(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    }
+}
+
+#define SWEEP(body, layout, ...) \
+    JOB(body, layout, .unjoined = true, .settings = "WEFT_TIMEOUT=5", __VA_ARGS__)
+
+int main(int argc, char **argv) {
+    static const struct job jobs[] = {
+        SWEEP(all_ranks_are_short, "aaaa"),
+        SWEEP(all_ranks_are_short, "aabb"),
+        SWEEP(the_first_rank_is_short, "aaaa", .long_only = true),
+        SWEEP(the_first_rank_is_short, "aabb"),
+        SWEEP(the_last_rank_is_short, "abbb", .long_only = true),
+        SWEEP(the_rendezvous_is_short, "aaaa", .long_only = true),
+        JOB(descriptors_run_out_after_joining, "ab", .unjoined = true, .settings = "WEFT_TIMEOUT=10"),
+    };
+    return run_jobs(jobs, LENGTH(jobs), argc, argv);
+}
