@@ -39,13 +39,16 @@ weft_status_t weft_id_for_venue(const struct weft_settings *settings, const stru
 
 /* ---- Starting and ending ---- */
 
-enum { WEFT_RECENT_CALLS = 64 };
+/* A probe has the recent calls. A sender may be over a hundred ahead of its peer, and a host further still of
+ * its GPU, so more are remembered. */
+enum { WEFT_RECENT_CALLS = 64, WEFT_REMEMBERED_CALLS = 1024 };
 
 /* A collective call as ranks compare it. */
 struct weft_call_record {
     uint64_t number; /* from 1 */
     uint64_t signature;
-    char text[112]; /* such as "all_reduce(count 8, float32, sum)" */
+    uint64_t lineage; /* of this call and all before it */
+    char text[104];   /* such as "all_reduce(count 8, float32, sum)" */
 };
 
 /* The control thread calls these from within open until close returns. They must not block. */

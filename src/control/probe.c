@@ -21,8 +21,8 @@ void weft_control_count_waits(struct weft_control *control, int change) {
     control->waits += change;
 }
 
-void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
-    uint64_t latest = weft_own_standing(control).calls;
+/* With the lock held. */
+static void send_probe(struct weft_control *control, int peer, uint64_t latest, bool is_overdue) {
     struct {
         struct probe probe;
         struct weft_call_record records[WEFT_RECENT_CALLS];
@@ -33,9 +33,24 @@ void weft_control_probe(struct weft_control *control, int peer, bool is_overdue)
         recall(control, call, &frame.records[count]);
         count += frame.records[count].number != 0;
     }
-    pthread_mutex_lock(&control->lock);
     weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + count * sizeof *frame.records);
+}
+
+void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
+    pthread_mutex_lock(&control->lock);
+    send_probe(control, peer, weft_own_standing(control).calls, is_overdue);
     weft_control_unlock(control);
+}
+
+/* The ranks differed before this call, so the peer gets the earlier ones to compare, oldest first. Once,
+ * since the difference may be forgotten by now. */
+static void show_past(struct weft_control *control, int peer, uint64_t call) {
+    if (control->has_shown_past) return;
+    control->has_shown_past = true;
+    for (uint64_t back = WEFT_REMEMBERED_CALLS; back > 0;) {
+        back -= WEFT_RECENT_CALLS;
+        if (back < call) send_probe(control, peer, call - back, false);
+    }
 }
 
 static void compare_calls(struct weft_control *control, int peer, const char *data, size_t bytes) {
@@ -43,6 +58,8 @@ static void compare_calls(struct weft_control *control, int peer, const char *da
     for (size_t at = 0; at < bytes; at += sizeof theirs) {
         memcpy(&theirs, data + at, sizeof theirs);
         recall(control, theirs.number, &ours);
+        if (ours.number != 0 && ours.signature == theirs.signature && ours.lineage != theirs.lineage)
+            show_past(control, peer, ours.number);
         if (ours.number == 0 || ours.signature == theirs.signature) continue;
         weft_control_raise(
             control,

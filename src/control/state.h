@@ -93,6 +93,7 @@ struct weft_control {
 
     /* probe.c */
     struct laggard laggard, own_report;
+    bool has_shown_past;
     int64_t laggard_heard, reported;
 
     /* agreement.c and verdict.c */

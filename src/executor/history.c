@@ -28,11 +28,12 @@ void weft_history_recall(const struct weft_history *history, uint64_t number,
     /* Acquires: the words are read between the two looks at the number. */
     if (number == 0 || atomic_load_explicit(&entry->number, memory_order_acquire) != number) return;
     uint64_t signature = atomic_load_explicit(&entry->signature, memory_order_acquire);
+    uint64_t lineage = atomic_load_explicit(&entry->lineage, memory_order_acquire);
     uint64_t words[] = {atomic_load_explicit(&entry->shape[0], memory_order_acquire),
                         atomic_load_explicit(&entry->shape[1], memory_order_acquire)};
     if (atomic_load_explicit(&entry->number, memory_order_relaxed) != number) return;
     struct weft_shape shape;
     memcpy(&shape, words, sizeof shape);
-    *record = (struct weft_call_record){.number = number, .signature = signature};
+    *record = (struct weft_call_record){.number = number, .signature = signature, .lineage = lineage};
     describe(&shape, signature, record->text, sizeof record->text);
 }

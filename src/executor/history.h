@@ -7,10 +7,6 @@
 
 #include <string.h>
 
-/* A rank that only sends may be over a hundred calls ahead of its peer, and a host further still of its GPU.
- */
-enum { WEFT_REMEMBERED_CALLS = 1024 };
-
 /* Zeroed is empty. */
 struct weft_history {
     _Atomic uint64_t started;
@@ -19,7 +15,7 @@ struct weft_history {
     uint64_t lineage;
     struct weft_history_entry {
         _Atomic uint64_t number; /* 0 while it is being rewritten */
-        _Atomic uint64_t signature, shape[2];
+        _Atomic uint64_t signature, lineage, shape[2];
     } entries[WEFT_REMEMBERED_CALLS];
 };
 
@@ -34,14 +30,15 @@ static inline uint64_t weft_history_record(struct weft_history *history,
     struct weft_history_entry *entry = &history->entries[number % WEFT_REMEMBERED_CALLS];
     _Static_assert(sizeof shape == sizeof call->shape, "a shape is two words");
     memcpy(shape, &call->shape, sizeof shape);
+    uint64_t lineage = history->lineage = weft_hash(history->lineage, call->signature);
     atomic_store_explicit(&entry->number, 0, memory_order_relaxed);
     /* Releases: whoever sees a new word also sees the 0, and whoever sees the number sees the words. */
     atomic_store_explicit(&entry->signature, call->signature, memory_order_release);
+    atomic_store_explicit(&entry->lineage, lineage, memory_order_release);
     atomic_store_explicit(&entry->shape[0], shape[0], memory_order_release);
     atomic_store_explicit(&entry->shape[1], shape[1], memory_order_release);
     atomic_store_explicit(&entry->number, number, memory_order_release);
     atomic_store_explicit(&history->started, number, memory_order_relaxed);
-    history->lineage = weft_hash(history->lineage, call->signature);
     return number;
 }
 

@@ -128,6 +128,14 @@ static void a_rank_may_be_far_ahead(struct rank *self) {
     expect_both_shown(self->rank == 0 ? try_barrier(self) : try_call(self->comm, quarrel.odd), &quarrel);
 }
 
+static void all_ranks_may_be_far_ahead(struct rank *self) {
+    struct quarrel quarrel = {plain_call(ALL_REDUCE, 0, 0), plain_call(ALL_GATHER, 0, 0), .odd_rank = 1};
+    check_call(self->comm, self->rank == 1 ? quarrel.odd : quarrel.usual);
+    for (int i = 0; i < 500; i++) check_call(self->comm, plain_call(BROADCAST, 0, 0));
+    meet(self);
+    expect_both_shown(try_barrier(self), &quarrel);
+}
+
 int main(int argc, char **argv) {
     const struct job jobs[] = {
         JOB(any_difference_is_shown, "aa", .unjoined = true),
@@ -141,6 +149,7 @@ int main(int argc, char **argv) {
         JOB(any_difference_is_shown, "aaaaaaaa", .unjoined = true, .long_only = true),
         JOB(a_call_that_moves_nothing_is_compared, "aaa"),
         JOB(a_rank_may_be_far_ahead, "aa"),
+        JOB(all_ranks_may_be_far_ahead, "aaa"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }
