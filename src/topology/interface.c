@@ -98,8 +98,10 @@ struct weft_interface weft_probe_interface(const char *ip_address) {
     if (!find_interface(ip_address, &request)) return unknown;
     int fd = weft_fd_adopt(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
     if (fd < 0) return unknown;
-    struct weft_interface line = read_line(fd, request),
-                          bucket = find_bucket(fd, (int)if_nametoindex(request.ifr_name));
+    struct weft_interface line = read_line(fd, request);
+    /* Not if_nametoindex(), whose own socket a forked child could keep. */
+    struct weft_interface bucket =
+        ioctl(fd, SIOCGIFINDEX, &request) == 0 ? find_bucket(fd, request.ifr_ifindex) : unknown;
     weft_fd_close(fd);
     return bucket.rate > 0 && (line.rate == 0 || bucket.rate < line.rate) ? bucket : line;
 }

@@ -62,13 +62,20 @@ static bool works_with(struct rank *self, unsigned limited, int spare, struct po
     return !failed;
 }
 
+/* Weft's are all close-on-exec. libfabric 1.17's are not, and it forgets one that it has only just accepted. */
+static int count_own_descriptors(void) {
+    int count = 0;
+    for (int fd = 0; fd < 2 * MOST_SPARE; fd++) count += fcntl(fd, F_GETFD) == FD_CLOEXEC;
+    return count;
+}
+
 /* The job's last process only makes the ids. A rendezvous that nobody came to keeps its socket. */
 static void sweep(struct rank *self, unsigned limited, int least) {
     struct pool memory = {.bytes = MIB};
     EXPECT_OK(weft_mem_alloc((void **)&memory.memory, memory.bytes));
-    int most = self->rank == self->nranks - 1 ? INT_MAX : count_entries("/proc/self/fd"), spare = least;
+    int most = self->rank == self->nranks - 1 ? INT_MAX : count_own_descriptors(), spare = least;
     while (!works_with(self, limited, spare, &memory)) EXPECT(++spare < MOST_SPARE);
-    EXPECT(spare > least && count_entries("/proc/self/fd") <= most);
+    EXPECT(spare > least && count_own_descriptors() <= most);
     EXPECT_OK(weft_mem_free(memory.memory));
 }
 
