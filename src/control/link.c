@@ -144,7 +144,9 @@ void weft_link_accept_all(struct weft_control *control) {
         int error = link ? 0 : errno;
         if (link) weft_link_serve(control, link);
         if (control->strangers > MOST_STRANGERS + control->options.nranks) drop_oldest_stranger(control);
-        if (link || (error == EMFILE && drop_oldest_stranger(control))) continue;
+        /* A few may all be peers whose greetings are on the way, and which would then wait in vain. */
+        bool is_besieged = control->strangers > 2 * control->options.nranks;
+        if (link || (error == EMFILE && is_besieged && drop_oldest_stranger(control))) continue;
         if (error == EAGAIN ||
             !weft_poll_until(&(struct pollfd){.fd = control->roster.listener, .events = POLLIN}, 1, 0))
             return;
