@@ -60,7 +60,7 @@ static void waiting_and_idle_ranks_sleep(struct rank *self) {
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(waiting_and_idle_ranks_sleep, "aaaaaaaa", .unjoined = true),
-        JOB(waiting_and_idle_ranks_sleep, "aab", .unjoined = true),
+        JOB(waiting_and_idle_ranks_sleep, "aab", .unjoined = true, .long_only = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

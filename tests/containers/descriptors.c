@@ -62,7 +62,8 @@ static bool works_with(struct rank *self, unsigned limited, int spare, struct po
     return !failed;
 }
 
-/* Weft's are all close-on-exec. libfabric 1.17's are not, and it forgets one that it has only just accepted. */
+/* Weft's are all close-on-exec. libfabric 1.17's are not, and it forgets one that it has only just accepted.
+ */
 static int count_own_descriptors(void) {
     int count = 0;
     for (int fd = 0; fd < 2 * MOST_SPARE; fd++) count += fcntl(fd, F_GETFD) == FD_CLOEXEC;
@@ -125,7 +126,7 @@ static void descriptors_run_out_after_joining(struct rank *self) {
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         SWEEP(all_ranks_are_short, "aaaa"),
-        SWEEP(all_ranks_are_short, "aabb"),
+        SWEEP(all_ranks_are_short, "aabb", .long_only = true),
         SWEEP(the_first_rank_is_short, "aaaa", .long_only = true),
         SWEEP(the_first_rank_is_short, "aabb"),
         SWEEP(the_last_rank_is_short, "abbb", .long_only = true),

@@ -184,7 +184,7 @@ int main(int argc, char **argv) {
         JOB(other_names_and_mounts_do_not_part_ranks, "aa", .unjoined = true),
         JOB(killed_ranks_leave_no_file, "aaa", .unjoined = true),
         JOB(each_rank_is_pid_1, "aa", .unjoined = true),
-        JOB(equal_names_do_not_join_ranks, "aa", .unjoined = true),
+        JOB(equal_names_do_not_join_ranks, "aa", .unjoined = true, .long_only = true),
         JOB(clones_regroup, "aaaaa", .unjoined = true),
     };
     if (!HAVE_OFI_PLUGIN || !become_root() || !is_possible(make_namespaces))

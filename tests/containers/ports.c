@@ -56,7 +56,7 @@ static void endpoints_listen_within_the_range(struct rank *self) {
     EXPECT_OK(weft_comm_init_rank(&self->comm, self->nranks, share_id(self), self->rank));
     check_traffic(self, NO_RANKS);
     EXPECT(count_listeners(range) >= inside + 2);
-    EXPECT(count_listeners(everywhere) - count_listeners(range) <= outside + 2);
+    EXPECT(count_listeners(everywhere) - count_listeners(range) == outside);
 }
 
 /* The control plane has ports enough, but 2 ranks of 8 rails have not. */
@@ -74,7 +74,7 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(endpoints_listen_within_the_range, "abc", .unjoined = true),
         JOB(endpoints_listen_within_the_range, "ab", .unjoined = true,
-            .settings = "WEFT_PROVIDER=tcp;ofi_rxm", .long_only = SANITIZED),
+            .settings = "WEFT_PROVIDER=tcp;ofi_rxm", .long_only = true),
         JOB(a_range_that_is_used_up_is_named, "ab", .unjoined = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

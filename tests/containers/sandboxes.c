@@ -123,7 +123,7 @@ int main(int argc, char **argv) {
         JOB(reading_a_peer_is_filtered, "aaa", .unjoined = true),
         JOB(a_rank_is_not_dumpable, "aaa", .unjoined = true),
         JOB(the_first_rank_has_no_memfd, "aaa", .unjoined = true),
-        JOB(a_rank_cannot_receive_descriptors, "aaa", .unjoined = true),
+        JOB(a_rank_cannot_receive_descriptors, "aaa", .unjoined = true, .long_only = true),
         JOB(the_first_rank_cannot_send_descriptors, "aaa", .unjoined = true),
         JOB(a_death_is_not_taken_for_distance, "aaaa", .unjoined = true, .settings = "WEFT_TRANSPORT=none"),
     };

@@ -108,7 +108,7 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_mismatch_far_back_in_the_queue_is_shown, "aa"),
         JOB(other_graphs_are_a_mismatch, "aa"),
-        JOB(other_graphs_are_a_mismatch, "ab"),
+        JOB(other_graphs_are_a_mismatch, "ab", .long_only = true),
         JOB(graphs_that_never_meet_time_out, "aa", .settings = "WEFT_TIMEOUT=3", .long_only = true),
         JOB(labels_are_checked, "ab", .unjoined = true),
         JOB(cards_are_checked, "a"),

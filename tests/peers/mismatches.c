@@ -139,7 +139,7 @@ static void all_ranks_may_be_far_ahead(struct rank *self) {
 int main(int argc, char **argv) {
     const struct job jobs[] = {
         JOB(any_difference_is_shown, "aa", .unjoined = true),
-        JOB(any_difference_is_shown, "aaaaa", .unjoined = true),
+        JOB(any_difference_is_shown, "aaaaa", .unjoined = true, .long_only = on_gpu()),
         JOB(any_difference_is_shown, "aabc", .unjoined = true),
         JOB(any_difference_is_shown, "aaaabbbb", .unjoined = true, .long_only = SANITIZED || on_gpu()),
         JOB(any_difference_is_shown, "ab", .unjoined = true, .long_only = true),
@@ -148,8 +148,8 @@ int main(int argc, char **argv) {
         JOB(any_difference_is_shown, "aaaaaaa", .unjoined = true, .long_only = true),
         JOB(any_difference_is_shown, "aaaaaaaa", .unjoined = true, .long_only = true),
         JOB(a_call_that_moves_nothing_is_compared, "aaa"),
-        JOB(a_rank_may_be_far_ahead, "aa"),
-        JOB(all_ranks_may_be_far_ahead, "aaa"),
+        JOB(a_rank_may_be_far_ahead, "aa", .long_only = on_gpu()),
+        JOB(all_ranks_may_be_far_ahead, "aaa", .long_only = on_gpu()),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }
