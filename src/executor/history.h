@@ -30,7 +30,8 @@ static inline uint64_t weft_history_record(struct weft_history *history,
     struct weft_history_entry *entry = &history->entries[number % WEFT_REMEMBERED_CALLS];
     _Static_assert(sizeof shape == sizeof call->shape, "a shape is two words");
     memcpy(shape, &call->shape, sizeof shape);
-    uint64_t lineage = history->lineage = weft_hash(history->lineage, call->signature);
+    /* A signature is well mixed already. The factor tells orders apart, and is odd so that nothing fades. */
+    uint64_t lineage = history->lineage = 3 * history->lineage + call->signature;
     atomic_store_explicit(&entry->number, 0, memory_order_relaxed);
     /* Releases: whoever sees a new word also sees the 0, and whoever sees the number sees the words. */
     atomic_store_explicit(&entry->signature, call->signature, memory_order_release);

@@ -60,7 +60,7 @@ void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
     const struct weft_program *program = recipe->program;
     run->recipe = recipe;
     run->call = call;
-    run->signature = weft_hash(recipe->signature, lineage);
+    run->signature = recipe->signature + lineage;
     run->scalar = call->scalar;
     if (call->deferred_scalar) memcpy(&run->scalar, call->deferred_scalar, recipe->widths[WEFT_RAW]);
     lay_out(run);
