@@ -85,7 +85,8 @@ static size_t length_of(uint32_t place_and_length) {
 }
 
 static bool is_in_bounds(uint32_t place_and_length) {
-    if (place_and_length - ((uint32_t)IN_CELL << LENGTH_BITS) <= INLINE_BYTES) return true;
+    if (__builtin_expect(place_and_length - ((uint32_t)IN_CELL << LENGTH_BITS) <= INLINE_BYTES, true))
+        return true;
     uint32_t place = place_and_length >> LENGTH_BITS;
     return (place < IN_CELL || place == ON_LOAN) && length_of(place_and_length) <= WEFT_SLOT_BYTES;
 }
