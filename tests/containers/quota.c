@@ -17,8 +17,7 @@ static bool write_to_group(const char *name, const char *text) {
     return file && (fputs(text, file) >= 0) + (fclose(file) == 0) == 2;
 }
 
-/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH. The default period is 100 ms, so this is 0.8 of a CPU.
- */
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH. Of the default period, 80 ms is 0.8 of a CPU. */
 static bool make_group_below(char *line) {
     strsep(&line, ":");
     const char *controllers = strsep(&line, ":"), *path = strsep(&line, "\n");

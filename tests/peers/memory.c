@@ -142,15 +142,20 @@ static void words_are_checked(struct rank *self) {
     }
 }
 
-static void a_stream_keeps_to_its_grant(struct rank *self) {
-    struct terms terms = {100 * KIB, .ticket = 9};
+static void stream_apart(struct rank *self, struct terms terms, struct weft_header part, const char *words) {
     rejoin_and_correspond(self);
     if (self->rank == FORGER) {
         say(self, WEFT_WORD_CHANNEL, (struct weft_header){(uint64_t)WORD_ANNOUNCE << TAG_BITS, sizeof terms},
             terms);
-        say(self, WEFT_STREAM_CHANNEL, (struct weft_header){terms.ticket, terms.bytes + 1}, terms);
+        say(self, WEFT_STREAM_CHANNEL, part, terms);
     }
-    expect_failed_receive(self, terms.bytes, "a part's length");
+    expect_failed_receive(self, terms.bytes, words);
+}
+
+static void a_stream_keeps_to_its_grant(struct rank *self) {
+    struct terms terms = {100 * KIB, .ticket = 9};
+    stream_apart(self, terms, (struct weft_header){terms.ticket, terms.bytes + 1}, "a part's length");
+    stream_apart(self, terms, (struct weft_header){terms.ticket + 1, terms.bytes}, "a part's ticket");
 }
 
 int main(int argc, char **argv) {

@@ -84,6 +84,15 @@ static void writes_and_notes_are_checked(struct rank *self) {
     }
 }
 
+/* Both messages claim the first cell, and the victim has read neither. */
+static void a_cell_is_written_once(struct rank *self) {
+    static const struct damage first_cell = {TO_SMALL_IMMEDIATE, .bytes = 1, .value = 0};
+    struct call call = {BROADCAST, WEFT_INT8, .count = 8, .root = FORGER};
+    start_damaging(self, &first_cell);
+    for (int i = 0; i < 2 && self->rank == FORGER; i++) (void)try_call(self->comm, call);
+    expect_rejection(await_fault(self), "a message's cell");
+}
+
 /* Such a grant would let the victim's call end. */
 static void another_jobs_note_is_dropped(struct rank *self) {
     static const struct damage strangers[] = {{TO_GRANT, FIELD(weft_note, job), .value = 0},
@@ -130,6 +139,7 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(writes_and_notes_are_checked, "ab", .unjoined = true,
             .settings = "WEFT_LANES=1 WEFT_SLICE_BYTES=1M"),
+        JOB(a_cell_is_written_once, "ab"),
         JOB(another_jobs_note_is_dropped, "ab", .unjoined = true, .long_only = true),
         JOB(letters_are_checked, "ab", .unjoined = true),
         JOB(a_neighbour_has_no_rings, "aab"),

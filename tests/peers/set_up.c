@@ -101,18 +101,24 @@ static void a_short_segment_is_refused(struct rank *self) {
     EXPECT_OK(weft_mem_free(memory.memory));
 }
 
-static void counts_of_rails_are_checked(struct rank *self) {
+static void swap_cards(const struct rank *self, struct weft_net_card forged, weft_status_t wanted,
+                       const char *words) {
+    struct weft_mesh mesh = {.options = mesh_of(self)->options};
+    if (self->rank == FORGER)
+        tell(self, &forged, sizeof forged);
+    else
+        expect_inner_error(weft_net_open(&mesh), wanted, words);
+    weft_net_close(&mesh);
+}
+
+static void networks_are_compared(struct rank *self) {
     static const int32_t counts[] = {0, -5, WEFT_MOST_RAILS + 1};
     for (size_t i = 0; i < LENGTH(counts); i++) {
-        struct weft_mesh mesh = {.options = mesh_of(self)->options};
         struct weft_net_card card = {.nrails = counts[i]};
         memcpy(card.fabric, mesh_of(self)->net->info.fabric, sizeof card.fabric);
-        if (self->rank == FORGER)
-            tell(self, &card, sizeof card);
-        else
-            expect_inner_error(weft_net_open(&mesh), WEFT_PEER_FAILED, "rank 1 (host");
-        weft_net_close(&mesh);
+        swap_cards(self, card, WEFT_PEER_FAILED, "rank 1 (host");
     }
+    swap_cards(self, (struct weft_net_card){"pigeons", .nrails = 1}, WEFT_MISMATCH, "pigeons");
 }
 
 int main(int argc, char **argv) {
@@ -123,7 +129,7 @@ int main(int argc, char **argv) {
         JOB(verdicts_are_checked, "aa"),
         JOB(the_nonce_is_compared, "aa"),
         JOB(a_short_segment_is_refused, "aa"),
-        JOB(counts_of_rails_are_checked, "ab", .settings = "WEFT_PLUGIN_PATH=" BUILD_DIRECTORY "/lib/weft"),
+        JOB(networks_are_compared, "ab", .settings = "WEFT_PLUGIN_PATH=" BUILD_DIRECTORY "/lib/weft"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

@@ -74,8 +74,8 @@ static bool is_sound(const struct weft_connection *connection, uint32_t cell, ui
 
 void weft_rings_written(struct weft_connection *connection, uint32_t cell) {
     struct weft_rings *rings = &connection->rings;
-    const volatile struct weft_label *label =
-        label_at(rings->incoming, cell); /* the peer can write it again */
+    /* Volatile, since the peer can write it again. */
+    const volatile struct weft_label *label = label_at(rings->incoming, cell);
     uint64_t bytes = label->bytes;
     if (!is_sound(connection, cell, label->number, bytes)) return;
     rings->arrived[cell] = true;
