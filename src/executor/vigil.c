@@ -104,9 +104,12 @@ static struct finding find_cause(const struct weft_vigil *vigil, const struct we
     uint64_t own = weft_history_latest(lookout->history);
     bool may_be_level = hold_up->waiter != WEFT_IN_COLLECTIVE;
     struct weft_standing reported = weft_control_laggard(control, vigil->since);
-    if (!news.standing.waits && (news.standing.calls < own || may_be_level))
+    bool is_reported = reported.rank >= 0 && reported.rank != rank;
+    /* A peer's kernel that has yet to say that it waits is a less sure cause than a rank that is behind. */
+    bool is_excused = hold_up->waiter == WEFT_IN_KERNEL && is_reported && reported.calls < own;
+    if (!news.standing.waits && (news.standing.calls < own || (may_be_level && !is_excused)))
         return find_late(lookout, news.standing, hold_up->waiter);
-    if (reported.rank >= 0 && reported.rank != rank && (reported.calls < own || may_be_level))
+    if (is_reported && (reported.calls < own || may_be_level))
         return find_late(lookout, reported, hold_up->waiter);
     if (may_be_level)
         return (struct finding){
