@@ -113,7 +113,7 @@ static void letters_are_checked(struct rank *self) {
         {{WEFT_LETTER_TALLY, .rail = 1}, "a letter's rail"},
         {{WEFT_LETTER_RING, .channel = WEFT_CHANNELS}, "a letter's channel"},
         {{WEFT_LETTER_RING, .ring.least_cells = 8}, "a ring's grain"},
-        {{WEFT_LETTER_RING, .channel = 5, .ring.least_cells = 1000}, "a ring's grain"},
+        {{WEFT_LETTER_RING, .channel = 5, .ring.least_cells = 1000}, "a ring's grain cannot be 1000"},
         {{WEFT_LETTER_RING, .ring = {.connection = 1 << 24, .least_cells = 1}}, "a ring's number"},
         {{WEFT_LETTER_FENCED, .cells.freed = 1000}, "freed cells"},
     };
