@@ -156,6 +156,7 @@ static void the_pool_keeps_64_slots(struct rank *self) {
 
 static void memory_grows_with_the_peers_in_use(struct rank *self) {
     uint64_t alone = open_registrations();
+    meet(self); /* a receiver that is early makes its peer open the channel */
     if (self->rank < 2) (self->rank ? receive_message : send_message)(self->comm, !self->rank, 0, 8, 0);
     meet(self);
     EXPECT(open_registrations() == alone + (self->rank < 2));
