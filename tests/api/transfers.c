@@ -85,6 +85,16 @@ static void small_sends_pass_a_collective(struct rank *self) {
     }
 }
 
+/* The last message brings in the others, which use nearly all of the budget. */
+static void early_messages_return_their_budget(struct rank *self) {
+    for (int i = 0; i <= 120 && self->rank == 0; i++) send_message(self->comm, 1, i, 2000, 0);
+    for (int i = 120; i >= 0 && self->rank == 1; i--) receive_message(self->comm, 0, i, 2000, 0);
+    meet(self);
+    for (int i = 0; i < 2 && self->rank == 0; i++) send_message(self->comm, 1, 0, 16 * KIB, 0);
+    meet(self);
+    for (int i = 0; i < 2 && self->rank == 1; i++) receive_message(self->comm, 0, 0, 16 * KIB, 0);
+}
+
 static void messages_outlive_their_sender(struct rank *self) {
     EXPECT_OK(weft_barrier(self->comm, NULL));
     if (self->rank == 0) {
@@ -150,6 +160,7 @@ int main(int argc, char **argv) {
         JOB(many_early_messages, "ab", .unruly = true),
         JOB(small_sends_pass_a_collective, "aa"),
         JOB(small_sends_pass_a_collective, "ab"),
+        JOB(early_messages_return_their_budget, "aa", .settings = "WEFT_TIMEOUT=10"),
         JOB(messages_outlive_their_sender, "aa"),
         JOB(messages_outlive_their_sender, "ab"),
         JOB(a_finished_send_needs_no_more_of_its_sender, "ab"),

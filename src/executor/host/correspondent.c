@@ -61,6 +61,14 @@ static bool offer_send(struct weft_post *post, struct correspondent *corresponde
     return true;
 }
 
+void weft_correspondent_return_budget(struct correspondent *correspondent) {
+    if (correspondent->budget_owed < WEFT_EAGER_BUDGET / 4 || !correspondent->words ||
+        !say_terms(correspondent, WORD_BUDGET, 0, (struct terms){correspondent->budget_owed, 0}))
+        return;
+    correspondent->budget_lent -= correspondent->budget_owed;
+    correspondent->budget_owed = 0;
+}
+
 static bool speak(struct weft_post *post, struct correspondent *correspondent) {
     struct weft_queue *stages = correspondent->stages;
     bool moved = false;
@@ -69,11 +77,7 @@ static bool speak(struct weft_post *post, struct correspondent *correspondent) {
         promote(correspondent, UNGRANTED, RECEIVING);
     }
     while (stages[UNSENT].first && offer_send(post, correspondent, stages[UNSENT].first)) moved = true;
-    if (correspondent->budget_owed >= WEFT_EAGER_BUDGET / 4 &&
-        say_terms(correspondent, WORD_BUDGET, 0, (struct terms){correspondent->budget_owed, 0})) {
-        correspondent->budget_lent -= correspondent->budget_owed;
-        correspondent->budget_owed = 0;
-    }
+    weft_correspondent_return_budget(correspondent);
     return moved;
 }
 

@@ -53,4 +53,7 @@ void weft_post_hear(struct weft_post *post, const struct notice *notice, const v
 
 bool weft_correspondent_advance(struct weft_post *post, struct correspondent *correspondent);
 
+/* Tells the peer of its messages that have been matched, if they are enough and there is room. */
+void weft_correspondent_return_budget(struct correspondent *correspondent);
+
 #endif

@@ -85,6 +85,10 @@ static void add_receive(struct weft_post *post, struct weft_operation *operation
     *(before ? &before->next : &post->first_notice) = notice->next;
     if (post->last_notice == notice) post->last_notice = before;
     deliver(post, operation, notice, notice->data);
+    /* Such a receive ends without a turn of the engine, and the sender may need the budget before the next.
+     */
+    if (weft_fault_status(post->mesh->options.fault) == WEFT_OK && post->mesh->suspicion.status == WEFT_OK)
+        weft_correspondent_return_budget(post->by_peer[notice->peer]);
     free(notice);
 }
 
