@@ -100,7 +100,7 @@ static const struct rank *doomed;
 
 static void die_at_once(int signal) {
     (void)signal;
-    die(doomed);
+    die(doomed); /* NOLINT(bugprone-signal-handler,cert-sig30-c): the process ends here */
 }
 
 /* Rank 1 dies as it reads rank 0's nonce. Ranks that went on without it would miss the network plugin. */
