@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* A fault that passes deserves another try with the same ranks, but one that lasts must show. */
+enum { MOST_REPEATS = 2 };
+
 static weft_status_t start_among(weft_comm_t comm, weft_comm_t parent, weft_comm_t elder,
                                  struct weft_survivors *survivors) {
     comm->origins = calloc((size_t)survivors->nranks, sizeof *comm->origins);
@@ -24,8 +27,8 @@ static weft_status_t set_up(weft_comm_t comm, weft_comm_t parent) {
 /* `elder` is the parent, or else a communicator that came of it and could not be set up, since another rank
  * failed meanwhile. Each stays until its successor works, because some ranks may still need to hear its
  * verdict. */
-// NOLINTNEXTLINE(misc-no-recursion): each level has fewer ranks
-static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_shrinking how,
+// NOLINTNEXTLINE(misc-no-recursion): all but a few levels have fewer ranks
+static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_shrinking how, int repeats,
                             weft_comm_t *result) {
     weft_comm_t next = NULL;
     struct weft_survivors *survivors = NULL;
@@ -39,8 +42,8 @@ static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_s
     if (status == WEFT_NO_MAJORITY && how.settles)
         status = weft_fail(
             WEFT_DROPPED, "this rank has been dropped, since it lost its majority in the middle of a shrink");
-    /* With the same ranks it would fail in the same way. */
-    if (survivors && how.settles && survivors->nranks == elder->nranks) status = weft_comm_check(elder);
+    if (survivors && how.settles && survivors->nranks == elder->nranks && ++repeats > MOST_REPEATS)
+        status = weft_comm_check(elder);
 
     if (survivors && status == WEFT_OK) {
         status = start_among(next, parent, elder, survivors);
@@ -50,7 +53,7 @@ static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_s
             *result = next;
         else
             status = shrink(parent, next, (struct weft_shrinking){.settles = true, .patience = how.patience},
-                            result);
+                            repeats, result);
     }
     if (*result != next) weft_comm_discard(next);
     weft_survivors_free(survivors);
@@ -81,7 +84,7 @@ weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, int count,
     if (status == WEFT_OK)
         status =
             shrink(comm, comm, (struct weft_shrinking){excluded, count, .patience = comm->settings.timeout},
-                   &result);
+                   0, &result);
     if (result) *shrunk = weft_comm_hand_over(result);
     return status;
 }

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
+#include "base/log.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -12,6 +14,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +41,20 @@ static void close_if_adopted(size_t fd) {
 }
 
 static unsigned generation;
+
+bool weft_allow_more_descriptors(int count) {
+    int error = errno;
+    struct rlimit limit;
+    bool rises = getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max;
+    if (rises) {
+        limit.rlim_cur =
+            (rlim_t)count < limit.rlim_max - limit.rlim_cur ? limit.rlim_cur + (rlim_t)count : limit.rlim_max;
+        rises = setrlimit(RLIMIT_NOFILE, &limit) == 0;
+    }
+    if (rises) weft_log(WEFT_LOG_INFO, "the soft limit on descriptors is now %ju", (uintmax_t)limit.rlim_cur);
+    errno = error;
+    return rises;
+}
 
 unsigned weft_generation(void) {
     return generation;

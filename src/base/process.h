@@ -25,6 +25,10 @@ void weft_fd_close(int fd);
 /* Whether the process could open this many more, up to 16. Other libraries seldom say so when it cannot. */
 bool weft_has_descriptors(int count);
 
+/* Raises the soft limit on descriptors by that many, or as far as it can. Returns whether it rose. errno is
+ * kept. */
+bool weft_allow_more_descriptors(int count);
+
 /* How many forks lie between the first process and this one. */
 unsigned weft_generation(void);
 

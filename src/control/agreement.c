@@ -24,6 +24,9 @@ static const int64_t time_to_refute = 300 * WEFT_MILLISECOND;
 /* A death may show here before its witness has reported it. */
 static const int64_t time_for_proof = 500 * WEFT_MILLISECOND;
 
+/* Most ranks dial the coordinator before it need dial them. */
+static const int64_t time_to_come = 100 * WEFT_MILLISECOND;
+
 /* What one attempt knows of a rank. */
 struct party {
     bool is_excluded, has_offer_of_ours, is_present;
@@ -44,8 +47,7 @@ struct session {
 /* ---- Whether a control plane is in use ---- */
 
 void weft_show_use(struct weft_control *control) {
-    control->is_in_use = true;
-    control->lineage = NULL;
+    weft_put_in_use(control);
     if (!control->has_shown_use) weft_link_flood(control, FRAME_IN_USE, NULL, 0);
     control->has_shown_use = true;
 }
@@ -88,6 +90,16 @@ void weft_agreement_hear_probe(struct weft_control *control, int peer) {
                                  weft_control_name(control, peer).text));
 }
 
+void weft_agreement_lose_link(struct weft_control *control, int peer) {
+    struct session *session = control->session;
+    if (control->peers[peer].links == 0) control->peers[peer].offer.desk = 0;
+    if (!session) return;
+    session->parties[peer].has_offer_of_ours = false;
+    if (session->coordinator != peer) return;
+    session->told_hearsay_to = -1;
+    for (int rank = 0; rank < control->options.nranks; rank++) session->parties[rank].told_end_to = 0;
+}
+
 static bool has_offered(const struct weft_control *control, int peer) {
     const struct offer *offer = &control->peers[peer].offer;
     return offer->desk != 0 && offer->excluded == control->offer.excluded &&
@@ -101,12 +113,17 @@ static void make_offer(struct weft_control *control, int peer) {
     weft_link_send(control, peer, FRAME_OFFER, &control->offer, sizeof control->offer);
 }
 
-/* Ends the attempt with this thread's message, here and for those that have made this rank an offer. */
+/* Ends the attempt with this thread's message, here and for those that have made this rank an offer. It must
+ * not reach a coordinator, or a rank that has got the same refusal and is trying again. */
 static weft_status_t refuse(struct weft_control *control, weft_status_t status) {
     control->refusal = (struct fault_frame){status, -1, ""};
     snprintf(control->refusal.message, sizeof control->refusal.message, "%s", weft_error_text());
-    for (int peer = 0; peer < control->options.nranks; peer++)
-        if (control->peers[peer].offer.desk != 0) send_refusal(control, peer);
+    for (int peer = 0; peer < control->options.nranks; peer++) {
+        const struct offer *offer = &control->peers[peer].offer;
+        if (status == WEFT_MISMATCH ? is_in_this_attempt(control, offer)
+                                    : offer->desk != 0 && peer > control->options.rank)
+            send_refusal(control, peer);
+    }
     return weft_fail(status, "%s", control->refusal.message);
 }
 
@@ -126,10 +143,19 @@ static weft_status_t compare_exclusions(struct weft_control *control) {
 
 /* ---- Who is there ---- */
 
+enum { LOOKS_PER_FAILURE = 32 };
+
 enum presence { THERE, DOUBTFUL, UNACCOUNTED, ENDED };
 
 static bool has_ended(const struct weft_control *control, int rank) {
     return control->peers[rank].said_goodbye || weft_has_died(control, rank);
+}
+
+static void ping(struct weft_control *control, int rank) {
+    struct party *party = &control->session->parties[rank];
+    if (party->pinged != 0 || party->is_excluded) return;
+    party->pinged = control->session->now;
+    weft_link_send(control, rank, FRAME_PING, NULL, 0);
 }
 
 /* It starts finding out where there is doubt. */
@@ -141,18 +167,26 @@ static enum presence presence_of(struct weft_control *control, int rank) {
     if (party->is_excluded || has_ended(control, rank)) return ENDED;
     if (peer->refuses || peer->is_silent) return UNACCOUNTED;
     if (!peer->is_rumoured || peer->heard > session->start) return THERE;
-    if (party->pinged == 0) {
-        party->pinged = session->now;
-        weft_link_send(control, rank, FRAME_PING, NULL, 0);
-    }
+    ping(control, rank);
     return session->now - party->pinged < time_to_refute ? DOUBTFUL : UNACCOUNTED;
+}
+
+/* A rank that is cut off would otherwise spend WEFT_PEER_TIMEOUT on each candidate in turn. */
+static void look_ahead(struct weft_control *control, int candidate, int failures) {
+    for (int rank = candidate + 1;
+         rank < control->options.rank && rank - candidate <= LOOKS_PER_FAILURE * failures; rank++)
+        ping(control, rank);
 }
 
 /* -1 while that is in doubt. */
 static int find_coordinator(struct weft_control *control) {
     bool is_sure = true;
-    for (int rank = 0;; rank++) {
+    for (int rank = 0, failures = 0;; rank++) {
         enum presence presence = presence_of(control, rank);
+        const struct party *party = &control->session->parties[rank];
+        failures += control->peers[rank].is_silent && (party->has_offer_of_ours || party->pinged != 0);
+        if (presence == THERE && control->peers[rank].heard < control->session->start)
+            look_ahead(control, rank, failures);
         if (presence == THERE) return is_sure ? rank : -1;
         if (presence == DOUBTFUL) is_sure = false;
     }
@@ -188,7 +222,8 @@ static weft_status_t follow(struct weft_control *control, int coordinator) {
     for (int rank = 0; rank < control->options.nranks; rank++) {
         if (!has_ended(control, rank) || session->parties[rank].told_end_to == coordinator + 1) continue;
         session->parties[rank].told_end_to = coordinator + 1;
-        struct loss loss = {rank, weft_has_died(control, rank) ? LOSS_DIED : LOSS_LEFT};
+        struct loss loss = {rank, weft_has_died(control, rank) ? LOSS_DIED : LOSS_LEFT,
+                            control->peers[rank].verdict};
         weft_link_send(control, coordinator, FRAME_LOSS, &loss, sizeof loss);
     }
     make_offer(control, coordinator);
@@ -213,7 +248,9 @@ static bool call_roll(struct weft_control *control, struct count *count) {
     for (int rank = control->options.nranks - 1; rank >= 0; rank--) {
         enum presence presence = presence_of(control, rank);
         bool is_own = rank == control->options.rank;
-        if (presence == THERE && !is_own) make_offer(control, rank);
+        if (presence == THERE && !is_own &&
+            (control->peers[rank].link || session->now - session->start >= time_to_come))
+            make_offer(control, rank);
         session->parties[rank].is_present = is_own || (presence == THERE && has_offered(control, rank));
         if (session->parties[rank].is_present)
             count->present++;
@@ -309,7 +346,8 @@ static weft_status_t find_obstacle(struct weft_control *control) {
         return refuse(control, weft_fail(control->refusal.status, "%s", control->refusal.message));
     errno = control->shortage;
     if (errno != 0)
-        return weft_fail_errno("%s cannot keep its connections for a shrink (see ulimit -n)", name.text);
+        return refuse(control, weft_fail_errno("%s cannot keep its connections for a shrink (see ulimit -n)",
+                                               name.text));
     return compare_exclusions(control);
 }
 
@@ -336,9 +374,9 @@ static void open_session(struct weft_control *control, struct session *session) 
         session->parties[shrinking->excluded[i]].is_excluded = true;
     for (int rank = 0; rank < control->options.nranks; rank++) {
         if (session->parties[rank].is_excluded) excluded = weft_hash(excluded, (uint64_t)rank);
-        /* What was out of reach last time may be back. */
+        /* What was out of reach may be back. */
         struct peer *peer = &control->peers[rank];
-        if (control->offer.attempt > 0 && !peer->link) peer->refuses = peer->is_silent = false;
+        if (!peer->link) peer->refuses = peer->is_silent = false;
     }
     uint32_t earlier = control->offer.is_in_use == control->is_in_use ? control->offer.attempt : 0;
     control->offer = (struct offer){session->succession->roster.desk.name, excluded, earlier + 1,

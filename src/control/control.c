@@ -148,8 +148,8 @@ bool weft_control_has_arrived(const struct weft_control *control) {
 weft_status_t weft_control_begin_use(struct weft_control *control) {
     weft_status_t status = weft_control_all_gather(control, "", NULL, 0);
     pthread_mutex_lock(&control->lock);
-    control->is_in_use |= status == WEFT_OK;
-    if (control->is_in_use) control->lineage = NULL, status = WEFT_OK;
+    if (status == WEFT_OK) weft_put_in_use(control);
+    if (control->is_in_use) status = WEFT_OK;
     if (control->is_in_use && weft_control_has_failed(control)) weft_show_use(control);
     weft_control_unlock(control);
     return status;

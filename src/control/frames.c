@@ -91,6 +91,7 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
         weft_agreement_hear_refusal(control, &body.refusal);
         break;
     case FRAME_VERDICT: return weft_verdict_hear(control, link->peer, data, frame.bytes);
+    case FRAME_MOVED_ON: control->peers[link->peer].has_moved_on = true; break;
     default: break;
     }
     return true;
@@ -105,8 +106,7 @@ void weft_frame_say_goodbye(struct weft_control *control, struct link *link) {
 /* The order matters: each of these changes what those after it mean. */
 void weft_frame_brief(struct weft_control *control, struct link *link) {
     if (control->has_shown_use && !link->is_lifeline) weft_link_write(control, link, FRAME_IN_USE, NULL, 0);
-    if (control->verdict)
-        weft_link_write(control, link, FRAME_VERDICT, control->verdict->data, control->verdict->bytes);
+    weft_verdict_tell(control, link);
     if (control->told.status != WEFT_OK && !link->is_lifeline)
         weft_link_write(control, link, FRAME_FAULT, &control->told, sizeof control->told);
     if (control->closing) weft_frame_say_goodbye(control, link);

@@ -20,6 +20,7 @@ enum frame_kind {
     FRAME_OFFER,
     FRAME_REFUSAL,
     FRAME_VERDICT,
+    FRAME_MOVED_ON, /* empty: the sender has gone on from its verdict, so its end here will prove nothing */
     FRAME_KINDS
 };
 
@@ -63,6 +64,7 @@ enum loss_kind { LOSS_SILENT, LOSS_LEFT, LOSS_DIED };
 struct loss {
     int32_t rank;
     uint32_t kind;
+    uint64_t verdict; /* the mark of the last that it had sent, or 0 */
 };
 
 /* A rank takes part in an agreement. One without a desk takes an offer back. */
@@ -79,7 +81,7 @@ struct refusal {
     struct fault_frame cause;
 };
 
-/* A member follows for each rank that carries on, in their order. */
+/* A member follows for each rank that carries on, in their order; or none, for a peer that has them. */
 struct verdict {
     struct weft_key salt; /* of the next job key */
     uint64_t unaccounted; /* ranks that were dropped with no proof of their end, since a control plane was

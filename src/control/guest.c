@@ -19,7 +19,7 @@ static const int64_t grace_after_parent = 500 * WEFT_MILLISECOND;
 struct guest {
     const struct weft_control_options *options;
     const struct weft_settings *settings;
-    const struct weft_fault *parent_fault;
+    struct weft_parent parent;
     struct weft_roster *roster;
     struct weft_id id;
     int64_t deadline;
@@ -144,17 +144,21 @@ static weft_status_t withdraw(int fd, weft_status_t status) {
 
 /* ---- Waiting for the others ---- */
 
+weft_status_t weft_parent_check(struct weft_parent *parent) {
+    if (!parent->fault || weft_fault_status(parent->fault) == WEFT_OK) return WEFT_OK;
+    if (!parent->failed) parent->failed = weft_now();
+    return weft_now() - parent->failed < grace_after_parent ? WEFT_OK : weft_fault_report(parent->fault);
+}
+
 /* Silence is counted in short steps, so that time for which the whole job was suspended is not. */
-static weft_status_t await_notice(const struct guest *guest, int fd, int64_t *parent_failed) {
+static weft_status_t await_notice(struct guest *guest, int fd) {
     int64_t timeout = guest->settings->peer_timeout;
     for (int64_t silence = 0;; silence += WEFT_BETWEEN_LOOKS) {
         int64_t now = weft_now();
         if (weft_fault_status(guest->options->fault) != WEFT_OK)
             return weft_fault_report(guest->options->fault);
-        if (!*parent_failed && guest->parent_fault && weft_fault_status(guest->parent_fault) != WEFT_OK)
-            *parent_failed = now;
-        if (*parent_failed && now - *parent_failed >= grace_after_parent)
-            return weft_fault_report(guest->parent_fault);
+        weft_status_t status = weft_parent_check(&guest->parent);
+        if (status != WEFT_OK) return status;
         if (weft_poll_until(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, now + WEFT_BETWEEN_LOOKS))
             return WEFT_OK;
         if (silence >= weft_deadline(0, timeout) || (silence >= 2 * root_slack && now >= guest->deadline))
@@ -173,11 +177,10 @@ static weft_status_t receive(const struct guest *guest, int fd, void *data, size
     return WEFT_PEER_FAILED;
 }
 
-static weft_status_t await_welcome(const struct guest *guest, int fd) {
-    int64_t start = weft_now(), warn_at = start + weft_warning_time(guest->settings->timeout),
-            parent_failed = 0;
+static weft_status_t await_welcome(struct guest *guest, int fd) {
+    int64_t start = weft_now(), warn_at = start + weft_warning_time(guest->settings->timeout);
     for (struct weft_notice notice;;) {
-        weft_status_t status = await_notice(guest, fd, &parent_failed);
+        weft_status_t status = await_notice(guest, fd);
         if (status == WEFT_OK) status = receive(guest, fd, &notice, sizeof notice);
         if (status != WEFT_OK || notice.kind == WEFT_WELCOME) return status;
         notice.message[sizeof notice.message - 1] = '\0';
@@ -207,8 +210,8 @@ static weft_status_t take_welcome(const struct guest *guest, int fd) {
 }
 
 static weft_status_t attend(struct guest *guest) {
-    struct weft_search search = {&guest->id,      guest->settings, guest->options->fault,
-                                 guest->deadline, knock,           guest};
+    struct weft_search search = {
+        &guest->id, guest->settings, guest->options->fault, &guest->parent, guest->deadline, knock, guest};
     int fd = -1;
     weft_status_t status = weft_search_for_root(&search, &fd);
     if (status != WEFT_OK) return status;
@@ -225,7 +228,10 @@ static weft_status_t attend(struct guest *guest) {
 
 weft_status_t weft_rendezvous_join(const struct weft_control_options *options, const weft_unique_id_t *unique,
                                    const struct weft_fault *parent_fault, struct weft_roster *roster) {
-    struct guest guest = {options, options->settings, parent_fault, roster,
+    struct guest guest = {options,
+                          options->settings,
+                          {parent_fault, 0},
+                          roster,
                           .deadline = weft_deadline(weft_now(), options->settings->timeout)};
     weft_status_t status = weft_id_read(unique, &guest.id);
     bool is_served = guest.id.kind == WEFT_ID_SERVED;

@@ -70,7 +70,7 @@ void weft_link_write(struct weft_control *control, struct link *link, enum frame
     memcpy(link->out.data + link->out.used, &frame, sizeof frame);
     if (bytes > 0) memcpy(link->out.data + link->out.used + sizeof frame, data, bytes);
     link->out.used += sizeof frame + bytes;
-    flush(link);
+    if (!link->is_corked) flush(link);
 }
 
 void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes) {
@@ -94,6 +94,14 @@ static struct link *add_link(struct weft_control *control, int fd) {
     return NULL;
 }
 
+/* After a failure, which errno tells of. A shrink's coordinator dials each rank, and may be dialled by each.
+ */
+static bool make_room(struct weft_control *control) {
+    if (errno != EMFILE || control->has_made_room) return false;
+    control->has_made_room = true;
+    return weft_allow_more_descriptors(2 * control->options.nranks + MOST_STRANGERS);
+}
+
 static uint64_t proof_between(const struct weft_control *control, enum weft_purpose purpose, int from,
                               int to) {
     return weft_proof(control->roster.job, purpose, (uint64_t)from, (uint64_t)to);
@@ -109,12 +117,18 @@ static void introduce(struct weft_control *control, struct link *link, int peer,
     if (!is_lifeline) control->peers[peer].links++;
     if (!is_lifeline && !control->peers[peer].link) control->peers[peer].link = link;
     struct hello hello = {proof_between(control, purpose, rank, peer), rank, is_lifeline};
+    /* In one piece, since a death after a bare hello would say that there was no verdict. */
+    link->is_corked = true;
     weft_link_write(control, link, FRAME_HELLO, &hello, sizeof hello);
     weft_frame_brief(control, link);
+    link->is_corked = false;
+    flush(link);
 }
 
 void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline) {
-    struct link *link = add_link(control, weft_socket_dial(&control->roster.cards[peer].address));
+    struct link *link = NULL;
+    do link = add_link(control, weft_socket_dial(&control->roster.cards[peer].address));
+    while (!link && make_room(control));
     if (link)
         introduce(control, link, peer, is_lifeline, WEFT_FOR_DIALLER);
     else
@@ -142,6 +156,7 @@ void weft_link_accept_all(struct weft_control *control) {
     for (int i = 0; i < MOST_ACCEPTED_AT_ONCE; i++) {
         struct link *link = add_link(control, weft_socket_accept(control->roster.listener));
         int error = link ? 0 : errno;
+        if (!link && make_room(control)) continue;
         if (link) weft_link_serve(control, link);
         if (control->strangers > MOST_STRANGERS + control->options.nranks) drop_oldest_stranger(control);
         /* A few may all be peers whose greetings are on the way, and which would then wait in vain. */
@@ -236,7 +251,7 @@ void weft_link_serve(struct weft_control *control, struct link *link) {
         if (!link->greeted) continue;
         struct peer *peer = &control->peers[link->peer];
         link->heard = peer->heard = weft_now();
-        peer->is_silent = false;
+        peer->is_silent = peer->refuses = false;
     }
 }
 
@@ -251,6 +266,7 @@ void weft_link_free_finished(struct weft_control *control) {
             struct peer *peer = &control->peers[link->peer];
             peer->links--;
             if (peer->link == link) peer->link = NULL;
+            if (!peer->link) weft_agreement_lose_link(control, link->peer);
             control->has_news = true;
         }
         close_link(control, link);

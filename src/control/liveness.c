@@ -72,6 +72,7 @@ void weft_cause_raise(struct weft_control *control) {
 void weft_note_loss(struct weft_control *control, struct loss loss) {
     struct peer *peer = &control->peers[loss.rank];
     if (loss.rank == control->options.rank) return;
+    if (loss.verdict != 0) peer->verdict = loss.verdict;
     if (loss.kind == LOSS_DIED) peer->died = true;
     if (loss.kind == LOSS_LEFT) peer->said_goodbye = true;
     if (loss.kind != LOSS_SILENT || peer->is_rumoured) return;
@@ -82,7 +83,7 @@ void weft_note_loss(struct weft_control *control, struct loss loss) {
 static void note_silence(struct weft_control *control, int peer) {
     control->peers[peer].is_silent = true;
     control->ring_is_torn = true;
-    weft_note_loss(control, (struct loss){peer, LOSS_SILENT});
+    weft_note_loss(control, (struct loss){peer, LOSS_SILENT, 0});
 }
 
 /* A rank that has closed refuses or drops new connections. If it died instead, its neighbours will say so. */
@@ -107,7 +108,8 @@ void weft_note_failed_dial(struct weft_control *control, int peer, int error) {
 void weft_note_end(struct weft_control *control, const struct link *link, int error) {
     struct peer *peer = &control->peers[link->peer];
     if (peer->said_goodbye || (link->is_lifeline && !link->is_witness)) return;
-    if (error == 0) peer->died = true;
+    /* A frame that is cut short may have been a verdict. */
+    if (error == 0 && link->in.used == 0 && !peer->has_moved_on) peer->died = true;
     control->ring_is_torn = true;
     if (link->is_lifeline) return; /* the other link may still bring an earlier cause */
     struct weft_peer_name name = weft_control_name(control, link->peer);

@@ -151,10 +151,20 @@ weft_status_t weft_register_settle_addresses(struct weft_register *book);
 
 /* ---- A guest: search.c, guest.c ---- */
 
+/* The communicator that a start comes of. */
+struct weft_parent {
+    const struct weft_fault *fault; /* NULL if there is none */
+    int64_t failed;
+};
+
+/* Reports its fault, a moment after that first shows. */
+weft_status_t weft_parent_check(struct weft_parent *parent);
+
 struct weft_search {
     const struct weft_id *id;
     const struct weft_settings *settings;
     const struct weft_fault *cancel;
+    struct weft_parent *parent;
     int64_t deadline;
 
     /* Called for each root that greets. It returns 0 if that one has admitted this rank, or else an errno:

@@ -1,5 +1,4 @@
 /* The root's side of a rendezvous. */
-#include "base/log.h"
 #include "base/process.h"
 #include "control/rendezvous.h"
 
@@ -7,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* A rank that is dropped as a stranger comes again. */
@@ -164,14 +162,8 @@ static bool drop_stranger(struct root *root, int64_t before) {
 
 /* The usual soft limit of 1024 would otherwise be that of a job's size. */
 static bool allow_more_descriptors(const struct root *root) {
-    struct rlimit limit;
-    if (root->book.present == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max)
-        return false;
-    rlim_t more = (rlim_t)(root->book.nranks - root->book.present) + MOST_STRANGERS;
-    limit.rlim_cur = more < limit.rlim_max - limit.rlim_cur ? limit.rlim_cur + more : limit.rlim_max;
-    weft_log(WEFT_LOG_INFO, "raising the soft limit on descriptors to %ju, to meet %d ranks",
-             (uintmax_t)limit.rlim_cur, root->book.nranks);
-    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+    const struct weft_register *book = &root->book;
+    return book->present > 0 && weft_allow_more_descriptors(book->nranks - book->present + MOST_STRANGERS);
 }
 
 static void greet(struct root *root, int fd) {

@@ -15,12 +15,15 @@ static const int64_t head_start = 250 * WEFT_MILLISECOND, time_to_connect = 3 * 
 static const int64_t first_pause = 200 * WEFT_MICROSECOND, longest_pause = 200 * WEFT_MILLISECOND;
 static const int64_t between_lookups = 500 * WEFT_MILLISECOND;
 
+/* A root whose backlog overflows may not know of a connection. */
+static const int64_t time_to_greet = 10 * WEFT_SECOND;
+
 /* The root of an earlier job may be about to leave the port. */
 static const int64_t patience_with_others = WEFT_SECOND;
 
 struct lead {
     union weft_address address;
-    int64_t due; /* to be dialled, or to be given up while it is connecting */
+    int64_t due; /* to be dialled, or to be given up while it is not yet greeted */
     int error;   /* of the latest try that has ended */
     size_t received;
     struct weft_greeting greeting;
@@ -110,7 +113,7 @@ static int finish_connecting(struct lead *lead, struct pollfd *socket) {
     if (weft_same_ip(&near, &lead->address) && weft_address_port(&near) == weft_address_port(&lead->address))
         return weft_socket_spoil(socket->fd), ECONNREFUSED;
     socket->events = POLLIN;
-    lead->due = WEFT_NEVER;
+    lead->due = weft_now() + time_to_greet;
     return EAGAIN;
 }
 
@@ -226,12 +229,13 @@ static weft_status_t run_hunt(struct hunt *hunt, int *found) {
         int64_t next = 0, now = weft_now();
         if (now - hunt->start >= WEFT_BETWEEN_LOOKS && weft_fault_status(search->cancel) != WEFT_OK)
             return weft_fault_report(search->cancel);
-        weft_status_t status = do_what_is_due(hunt, &next);
+        weft_status_t status = weft_parent_check(search->parent);
+        if (status == WEFT_OK) status = do_what_is_due(hunt, &next);
         if (status != WEFT_OK) return status;
         if (next == 0 || now >= hunt->deadline) return give_up(hunt);
         if (now >= warn_at) warn(hunt), warn_at = WEFT_NEVER;
-        if (weft_poll_unless(search->cancel, hunt->sockets, hunt->count, next < warn_at ? next : warn_at))
-            follow_leads(hunt, found);
+        if (next > now + WEFT_BETWEEN_LOOKS) next = now + WEFT_BETWEEN_LOOKS;
+        if (weft_poll_until(hunt->sockets, hunt->count, next)) follow_leads(hunt, found);
     }
     return WEFT_OK;
 }

@@ -6,14 +6,17 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 
-static int without_delay(int fd) {
-    if (fd >= 0) setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+/* Keep-alives stop a firewall from forgetting a connection that carries nothing. */
+static int tune(int fd) {
+    if (fd < 0) return fd;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){60}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     return fd;
 }
 
 static int open_socket(const union weft_address *address) {
-    return without_delay(
-        weft_fd_adopt(socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
+    return tune(weft_fd_adopt(socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
 }
 
 static int open_for_all_addresses(union weft_address *address) {
@@ -87,7 +90,7 @@ int weft_socket_accept(int listener) {
         /* These are the failures of one connection that has gone again, which may have been anybody's. */
         bool is_past =
             errno == ECONNABORTED || errno == EPROTO || errno == EHOSTUNREACH || errno == ENETUNREACH;
-        if (fd >= 0 || !is_past) return without_delay(fd);
+        if (fd >= 0 || !is_past) return tune(fd);
     }
 }
 

@@ -22,7 +22,7 @@ struct link {
     int peer;                     /* -1 for a stranger: an accepted link that has not said hello */
     bool is_lifeline, is_witness; /* the second: this end of a lifeline only reads */
     bool greeted, finished;
-    bool has_said_goodbye;
+    bool is_corked, has_said_goodbye;
     int error; /* the first that a send met, which the socket will not report again */
     int64_t heard;
     struct bytes in, out;
@@ -48,6 +48,10 @@ struct peer {
     /* agreement.c */
     bool says_in_use;
     struct offer offer;
+
+    /* verdict.c */
+    _Atomic uint64_t verdict; /* the mark of the last that it has sent, or 0; set before `died` */
+    bool has_moved_on;
 };
 
 /* A frame that waits for another thread. */
@@ -79,6 +83,7 @@ struct weft_control {
     pthread_cond_t changed;
     struct link *links;
     int strangers;
+    bool has_made_room;
     struct peer *peers;
     struct parcels mail, gathered;
     bool has_news; /* for the notify hook */
@@ -97,7 +102,7 @@ struct weft_control {
     int64_t laggard_heard, reported;
 
     /* agreement.c and verdict.c */
-    bool is_in_use, has_shown_use, is_dropped;
+    bool is_in_use, has_shown_use, is_dropped, has_moved_on;
     struct weft_survivors *lineage; /* that it was resumed from, until it is in use */
     struct session *session;        /* while a thread is in an agreement */
     struct offer offer;             /* this rank's latest, with no desk outside a session */
@@ -203,6 +208,9 @@ void weft_agreement_hear_offer(struct weft_control *control, int peer, struct of
 void weft_agreement_hear_refusal(struct weft_control *control, const struct refusal *refusal);
 void weft_agreement_hear_in_use(struct weft_control *control, int peer);
 
+/* What was said on a link may have been lost with it. */
+void weft_agreement_lose_link(struct weft_control *control, int peer);
+
 /* A peer waits for this rank, which may be waiting for it to shrink. */
 void weft_agreement_hear_probe(struct weft_control *control, int peer);
 
@@ -217,14 +225,20 @@ struct succession {
     struct weft_roster roster; /* its descriptors pass to the next control plane */
     uint16_t port;
     uint64_t unaccounted;
-    const struct weft_control *elder;
+    struct weft_control *elder;
 };
 
 /* Returns false if it is malformed. */
 bool weft_verdict_hear(struct weft_control *control, int peer, const char *data, size_t bytes);
 
+/* Tells a link's peer of the verdict that this rank has, if any, and whether it has gone on from there. */
+void weft_verdict_tell(struct weft_control *control, struct link *link);
+
+/* Puts it in use, which ends its ties to the control plane that it succeeds. */
+void weft_put_in_use(struct weft_control *control);
+
 /* Opens what this rank will need if it carries on. It needs no lock. */
-weft_status_t weft_succession_open(const struct weft_control *control, struct succession **opened);
+weft_status_t weft_succession_open(struct weft_control *control, struct succession **opened);
 
 /* Makes a verdict that includes this rank's offer its own, tells the peers, and fills the succession. */
 weft_status_t weft_verdict_adopt(struct weft_control *control, const void *data, size_t bytes,

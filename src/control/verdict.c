@@ -2,7 +2,11 @@
  *
  * A rank adopts one verdict at most, and writes it on all its links before it carries on. So whoever later
  * sees that rank leave or die has seen the verdict first, and cannot take its end for a reason to carry on
- * apart. */
+ * apart.
+ *
+ * A rank may die before it has a link in the new control plane, so that one takes the old one's word for a
+ * death. That holds only for a rank that has got no further: one that has no other verdict, and has not said
+ * there that it is moving on. */
 #include "base/process.h"
 #include "control/state.h"
 
@@ -19,14 +23,53 @@ static struct member member_at(const char *data, int index) {
     return member;
 }
 
+static uint64_t mark_of(const char *data) {
+    struct verdict verdict;
+    memcpy(&verdict, data, sizeof verdict);
+    return verdict.salt.words[0] | 1;
+}
+
+void weft_verdict_tell(struct weft_control *control, struct link *link) {
+    const struct parcel *verdict = control->verdict;
+    if (!verdict || link->peer < 0) return;
+    bool is_known = control->peers[link->peer].verdict == mark_of(verdict->data);
+    weft_link_write(control, link, FRAME_VERDICT, verdict->data,
+                    is_known ? sizeof(struct verdict) : verdict->bytes);
+    if (control->has_moved_on) weft_link_write(control, link, FRAME_MOVED_ON, NULL, 0);
+}
+
 static bool keep(struct weft_control *control, const char *data, size_t bytes) {
     control->verdict = weft_parcel_new(control, control->options.rank, data, bytes);
-    for (struct link *link = control->links; link && control->verdict; link = link->next)
-        if (link->peer >= 0) weft_link_write(control, link, FRAME_VERDICT, data, bytes);
+    for (struct link *link = control->links; link; link = link->next) weft_verdict_tell(control, link);
     return control->verdict != NULL;
 }
 
+/* A control plane may take its elder's lock, and never the other way round. */
+static void move_on(const struct weft_control *control) {
+    if (!control->lineage) return;
+    struct weft_control *elder = ((struct succession *)control->lineage)->elder;
+    pthread_mutex_lock(&elder->lock);
+    elder->has_moved_on = true;
+    for (struct link *link = elder->links; link; link = link->next)
+        if (link->peer >= 0) weft_link_write(elder, link, FRAME_MOVED_ON, NULL, 0);
+    pthread_mutex_unlock(&elder->lock);
+}
+
+void weft_put_in_use(struct weft_control *control) {
+    move_on(control);
+    control->is_in_use = true;
+    control->lineage = NULL;
+}
+
+/* One that comes without members is one that this rank has passed on. */
+static void complete(const struct weft_control *control, const char **data, size_t *bytes) {
+    for (const struct parcel *known = control->hearsay.first; known && count_members(*bytes) == 0;
+         known = known->next)
+        if (mark_of(known->data) == mark_of(*data)) *data = known->data, *bytes = known->bytes;
+}
+
 bool weft_verdict_hear(struct weft_control *control, int peer, const char *data, size_t bytes) {
+    complete(control, &data, &bytes);
     bool has_this_rank = false;
     for (int i = 0, before = -1; i < count_members(bytes); i++) {
         struct member member = member_at(data, i);
@@ -36,7 +79,8 @@ bool weft_verdict_hear(struct weft_control *control, int peer, const char *data,
             member.rank == control->options.rank && member.desk == control->offer.desk && member.desk != 0;
         before = member.rank;
     }
-    if (control->verdict) return true;
+    control->peers[peer].verdict = mark_of(data);
+    if (control->verdict || count_members(bytes) == 0) return true;
     if (has_this_rank && !weft_parcels_find(&control->hearsay, peer))
         weft_parcels_add(control, &control->hearsay, peer, data, bytes);
     if (has_this_rank) return true;
@@ -71,7 +115,7 @@ void weft_survivors_free(struct weft_survivors *survivors) {
     free(succession);
 }
 
-weft_status_t weft_succession_open(const struct weft_control *control, struct succession **opened) {
+weft_status_t weft_succession_open(struct weft_control *control, struct succession **opened) {
     size_t nranks = (size_t)control->options.nranks;
     struct succession *succession = malloc(sizeof *succession);
     if (!succession) return weft_fail_memory("a shrink");
@@ -100,6 +144,7 @@ weft_status_t weft_verdict_adopt(struct weft_control *control, const void *data,
     struct verdict verdict;
     struct weft_survivors *survivors = &succession->survivors;
     if (!keep(control, data, bytes)) return weft_fail_memory("a shrink");
+    move_on(control);
     memcpy(&verdict, data, sizeof verdict);
     succession->roster.job = weft_key_derive(control->roster.job, &verdict.salt, sizeof verdict.salt);
     succession->unaccounted = verdict.unaccounted;
@@ -137,9 +182,12 @@ weft_status_t weft_control_resume(struct weft_control *control, struct weft_surv
 }
 
 bool weft_has_died(const struct weft_control *control, int rank) {
-    while (!control->peers[rank].died && control->lineage) {
+    if (control->peers[rank].died) return true;
+    while (control->lineage) {
         rank = control->lineage->origins[rank];
         control = ((const struct succession *)control->lineage)->elder;
+        const struct peer *peer = &control->peers[rank];
+        if (peer->died) return peer->verdict == 0 || peer->verdict == mark_of(control->verdict->data);
     }
-    return control->peers[rank].died;
+    return false;
 }
