@@ -32,9 +32,13 @@ static weft_status_t place_members(weft_comm_t comm, const struct wish *wishes, 
 static weft_status_t find_venue(weft_comm_t grown, weft_unique_id_t *id) {
     struct weft_launcher launcher;
     weft_status_t status = weft_launcher_detect(&grown->settings, &launcher);
-    return status == WEFT_OK
-               ? weft_launcher_id(&launcher, &grown->settings, &grown->progress.engine.fault, id)
-               : status;
+    if (status != WEFT_OK) return status;
+    if (launcher.passes_ids)
+        return weft_fail(
+            WEFT_INVALID_USAGE,
+            "weft_comm_grow: under %s, newcomers have no address to come to; give an id, or set WEFT_ROOT",
+            launcher.name);
+    return weft_launcher_id(&launcher, &grown->settings, &grown->progress.engine.fault, id);
 }
 
 static weft_status_t grow(weft_comm_t comm, const struct wish *own, struct wish *wishes, weft_comm_t grown) {
