@@ -236,7 +236,7 @@ int main(int argc, char **argv) {
         return EXIT_SUCCESS;
     }
     if (options.gpus > 1 && options.nranks == 0) options.nranks = options.gpus;
-    return weft_join_or_launch(
-        (struct weft_launch){"weft-bench", options.nranks, options.nnodes, true, run_rank, &options},
-        options.most_bytes);
+    return weft_join_or_launch((struct weft_launch){"weft-bench", options.nranks, options.nnodes, true,
+                                                    run_rank, &options, .joins = false},
+                               options.most_bytes);
 }

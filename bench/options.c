@@ -58,7 +58,7 @@ void print_usage(void) {
          "  --alloc KIND          buffers from malloc or the library, or on a GPU registered (malloc)\n"
          "  --json                print JSON in place of the table\n"
          "  -J, --output_file F   write JSON to a file as well\n"
-         "  --ranks N             start N ranks on this machine (2, unless WEFT_WORLD_SIZE is set)\n"
+         "  --ranks N             start N ranks on this machine (2, unless a launcher started this)\n"
          "  --nodes M             treat them as M nodes, which talk through the network plugin");
 }
 

@@ -1,6 +1,6 @@
-weft_add_part(launch SOURCES launch.c USES weft_base)
+weft_add_part(launch SOURCES launch.c USES weft_control)
 weft_add_part(formats SOURCES json.c svg.c)
-weft_add_part(client SOURCES client.c USES weft_base)
+weft_add_part(client SOURCES client.c USES weft_control)
 weft_add_part(commands
     SOURCES main.c
             plan.c plan/forecast.c plan/json.c plan/svg.c plan/text.c

@@ -1,7 +1,7 @@
 #include "cli/client.h"
 
-#include "base/settings.h"
 #include "cli/device.h"
+#include "control/launcher.h"
 
 weft_status_t weft_from_library(weft_status_t status) {
     return status == WEFT_OK ? WEFT_OK : weft_fail(status, "%s", weft_last_error());
@@ -21,6 +21,9 @@ weft_status_t weft_take_device(int gpus, int *device, void **stream) {
     if (status == WEFT_OK && gpus != 0) status = weft_from_library(weft_device_count(&count));
     if (status != WEFT_OK || (count == 0 && gpus <= 0)) return status;
     if (count == 0) return weft_fail(WEFT_INVALID_USAGE, "the flags need a GPU, and Weft can use none here");
-    *device = (settings.rank > 0 ? settings.rank : 0) % count;
+    struct weft_launcher launcher;
+    status = weft_launcher_detect(&settings, &launcher);
+    if (status != WEFT_OK) return status;
+    *device = (launcher.local_rank >= 0 ? launcher.local_rank : launcher.rank) % count;
     return device_open(*device, stream);
 }

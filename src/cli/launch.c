@@ -3,8 +3,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "control/launcher.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
@@ -20,6 +22,8 @@ static const int64_t grace = 2 * WEFT_SECOND;
 
 struct job {
     const struct weft_launch *launch;
+    int first_rank, world_size;
+    int root;                          /* the socket that holds the port, or -1 */
     pid_t pids[WEFT_MOST_LOCAL_RANKS]; /* 0 once reaped */
     int running, exit_status;
     int next_signal;
@@ -61,6 +65,33 @@ static int reserve_root(void) {
     return fd;
 }
 
+static weft_status_t found_job(struct job *job) {
+    job->world_size = job->launch->nranks;
+    job->root = reserve_root();
+    if (job->root < 0) return weft_fail_errno("cannot get a port on the loopback interface");
+    char token[33];
+    snprintf(token, sizeof token, "%016" PRIx64 "%016" PRIx64, weft_random(), weft_random());
+    if (weft_text_trim(getenv("WEFT_TOKEN")).length == 0) setenv("WEFT_TOKEN", token, 1);
+    return WEFT_OK;
+}
+
+static weft_status_t join_job(struct job *job) {
+    struct weft_settings settings;
+    struct weft_launcher outer;
+    weft_status_t status = weft_settings_read(&settings);
+    if (status == WEFT_OK) status = weft_launcher_detect(&settings, &outer);
+    if (status != WEFT_OK) return status;
+    int each = job->launch->nranks;
+    if (outer.passes_ids)
+        return weft_fail(WEFT_INVALID_USAGE, "under %s, --join needs WEFT_ROOT", outer.name);
+    if (outer.nranks > WEFT_MAX_RANKS / each)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "%d times %d ranks are more than %d", outer.nranks, each,
+                         WEFT_MAX_RANKS);
+    job->first_rank = outer.rank * each;
+    job->world_size = outer.nranks * each;
+    return WEFT_OK;
+}
+
 static void bind_to_cpu(int rank, int nranks) {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) != 0 || CPU_COUNT(&cpus) < nranks) return;
@@ -69,12 +100,12 @@ static void bind_to_cpu(int rank, int nranks) {
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
-static _Noreturn void become_rank(const struct weft_launch *launch, int rank, pid_t launcher,
-                                  const sigset_t *mask) {
+static _Noreturn void become_rank(const struct job *job, int rank, pid_t launcher, const sigset_t *mask) {
+    const struct weft_launch *launch = job->launch;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != launcher) _exit(EXIT_FAILURE);
     sigprocmask(SIG_SETMASK, mask, NULL);
-    set_number("WEFT_RANK", "", rank);
-    set_number("WEFT_WORLD_SIZE", "", launch->nranks);
+    set_number("WEFT_RANK", "", job->first_rank + rank);
+    set_number("WEFT_WORLD_SIZE", "", job->world_size);
     if (launch->nnodes > 0) set_number("WEFT_HOSTID", "node", rank * launch->nnodes / launch->nranks);
     if (launch->bind) bind_to_cpu(rank, launch->nranks);
     if (rank > 0) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -99,10 +130,10 @@ static void reap(struct job *job) {
         job->running--;
         if (status == 0 || job->exit_status != 0) continue;
         if (WIFSIGNALED(status))
-            fprintf(stderr, "%s: rank %d died of signal %d (%s)\n", job->launch->tool, rank, WTERMSIG(status),
-                    strsignal(WTERMSIG(status)));
+            fprintf(stderr, "%s: rank %d died of signal %d (%s)\n", job->launch->tool, job->first_rank + rank,
+                    WTERMSIG(status), strsignal(WTERMSIG(status)));
         else
-            fprintf(stderr, "%s: rank %d exited with status %d\n", job->launch->tool, rank,
+            fprintf(stderr, "%s: rank %d exited with status %d\n", job->launch->tool, job->first_rank + rank,
                     WEXITSTATUS(status));
         begin_ending(job, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     }
@@ -129,11 +160,9 @@ int weft_launch(const struct weft_launch *launch) {
         weft_set_error("%d nodes are more than the %d ranks", launch->nnodes, launch->nranks);
         return weft_complain(launch->tool, WEFT_EXIT_USAGE);
     }
-    int root = reserve_root();
-    if (root < 0) {
-        weft_set_system_error("cannot get a port on the loopback interface");
+    struct job job = {.launch = launch, .root = -1, .next_signal = SIGTERM};
+    if ((launch->joins ? join_job(&job) : found_job(&job)) != WEFT_OK)
         return weft_complain(launch->tool, EXIT_FAILURE);
-    }
     sigset_t signals, before;
     sigemptyset(&signals);
     for (const int *each = (const int[]){SIGCHLD, SIGINT, SIGTERM, SIGHUP, 0}; *each; each++) {
@@ -145,23 +174,25 @@ int weft_launch(const struct weft_launch *launch) {
     sigprocmask(SIG_BLOCK, &signals, &before);
     fflush(NULL);
 
-    struct job job = {.launch = launch, .next_signal = SIGTERM};
     for (pid_t launcher = getpid(); job.running < launch->nranks; job.running++) {
         pid_t pid = job.pids[job.running] = fork();
-        if (pid == 0) become_rank(launch, job.running, launcher, &before);
+        if (pid == 0) become_rank(&job, job.running, launcher, &before);
         if (pid > 0) continue;
         weft_set_system_error("cannot start rank %d", job.running);
         begin_ending(&job, weft_complain(launch->tool, EXIT_FAILURE));
         break;
     }
     watch(&job, &signals);
-    weft_fd_close(root);
+    weft_fd_close(job.root);
     return job.exit_status;
 }
 
 int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes) {
-    const char *world_size = getenv("WEFT_WORLD_SIZE");
-    if (!launch.nranks && !launch.nnodes && world_size && *world_size) return launch.run(launch.argument);
+    struct weft_settings settings;
+    if (!launch.nranks && !launch.nnodes) {
+        if (weft_settings_read(&settings) != WEFT_OK) return weft_complain(launch.tool, EXIT_FAILURE);
+        if (weft_launcher_is_present(&settings)) return launch.run(launch.argument);
+    }
 
     if (!launch.nranks) launch.nranks = launch.nnodes > 2 ? launch.nnodes : 2;
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);

@@ -17,14 +17,15 @@ struct weft_launch {
     /* Runs in each new process, and returns its exit status. */
     int (*run)(void *argument);
     void *argument;
+
+    bool joins; /* the ranks take this process's place in the job that started it */
 };
 
 /* Waits for all ranks, and ends the rest soon after one fails. Returns the first failure's exit status. */
 int weft_launch(const struct weft_launch *launch);
 
 /* For a tool that times collectives on two buffers of this size. Given neither ranks nor nodes, it runs as
- * one rank of the job that WEFT_WORLD_SIZE tells of. Otherwise it launches its own, at least two by default.
- */
+ * one rank of the job that started it, if one did. Otherwise it launches its own, two by default. */
 int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes);
 
 /* Prints "tool: " and this thread's message on standard error, and returns `exit_status`. */

@@ -4,6 +4,7 @@
 #include "cli/plan.h"
 #include "cli/topo.h"
 #include "cli/tune.h"
+#include "control/launcher.h"
 #include "kernels/cpu/kernels.h"
 #include "plan/plan.h"
 
@@ -17,19 +18,21 @@
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static int print_usage(void) {
-    puts("Usage: weft run -n RANKS [--nodes NODES] [--bind] PROGRAM [ARGUMENTS...]\n"
-         "       weft env\n"
-         "       weft topo|plan|tune [--help]\n"
-         "       weft --version\n"
-         "\n"
-         "run   starts ranks on this machine, with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE set.\n"
-         "       -n, --ranks RANKS  how many, up to 1024\n"
-         "       --nodes NODES      treat them as that many nodes, which talk through the network plugin\n"
-         "       --bind             give each rank a CPU of its own, if there are enough\n"
-         "env   lists the settings with their values, and checks them.\n"
-         "topo  shows a machine's GPUs, NICs and links.\n"
-         "plan  predicts each algorithm's time on a cluster, and shows the choice.\n"
-         "tune  times the algorithms on a job, and writes a table for WEFT_TUNING_FILE.");
+    puts(
+        "Usage: weft run -n RANKS [--nodes NODES | --join] [--bind] PROGRAM [ARGUMENTS...]\n"
+        "       weft env\n"
+        "       weft topo|plan|tune [--help]\n"
+        "       weft --version\n"
+        "\n"
+        "run   starts ranks on this machine, with WEFT_ROOT, WEFT_RANK, WEFT_WORLD_SIZE and WEFT_TOKEN set.\n"
+        "       -n, --ranks RANKS  how many, up to 1024\n"
+        "       --nodes NODES      treat them as that many nodes, which talk through the network plugin\n"
+        "       --join             put them in this process's place in a larger job, as in a pod\n"
+        "       --bind             give each rank a CPU of its own, if there are enough\n"
+        "env   lists the settings with their values, checks them, and names the launcher.\n"
+        "topo  shows a machine's GPUs, NICs and links.\n"
+        "plan  predicts each algorithm's time on a cluster, and shows the choice.\n"
+        "tune  times the algorithms on a job, and writes a table for WEFT_TUNING_FILE.");
     return EXIT_SUCCESS;
 }
 
@@ -42,17 +45,17 @@ static int execute(void *argument) {
 }
 
 static int run(int argc, char **argv) {
-    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
-                                          {"nodes", required_argument, NULL, 'N'},
-                                          {"bind", no_argument, NULL, 'B'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"ranks", required_argument, NULL, 'n'}, {"nodes", required_argument, NULL, 'N'},
+        {"join", no_argument, NULL, 'J'},        {"bind", no_argument, NULL, 'B'},
+        {"help", no_argument, NULL, 'h'},        {0}};
     struct weft_launch launch = {.tool = "weft run", .run = execute};
     weft_status_t status = WEFT_OK;
     for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, "+:n:h", flags, NULL)) != -1;) {
         switch (flag) {
         case 'n': status = weft_parse_int("-n", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nranks); break;
         case 'N': status = weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nnodes); break;
+        case 'J': launch.joins = true; break;
         case 'B': launch.bind = true; break;
         case 'h': return print_usage();
         default: status = weft_refuse_flag(flag, argv);
@@ -60,11 +63,24 @@ static int run(int argc, char **argv) {
     }
     if (status == WEFT_OK && launch.nranks == 0)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "say how many ranks with -n");
+    if (status == WEFT_OK && launch.joins && launch.nnodes > 0)
+        status = weft_fail(WEFT_INVALID_ARGUMENT, "--join and --nodes do not go together");
     if (status == WEFT_OK && optind == argc)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "name a program to run");
     if (status != WEFT_OK) return weft_complain(launch.tool, WEFT_EXIT_USAGE);
     launch.argument = argv + optind;
     return weft_launch(&launch);
+}
+
+static weft_status_t show_launcher(const struct weft_settings *settings) {
+    if (!weft_launcher_is_present(settings)) {
+        puts("Not started as a rank of a job.");
+        return WEFT_OK;
+    }
+    struct weft_launcher launcher;
+    weft_status_t status = weft_launcher_detect(settings, &launcher);
+    if (status == WEFT_OK) printf("Started by %s.\n", weft_launcher_text(&launcher).text);
+    return status;
 }
 
 static int list_settings(void) {
@@ -79,7 +95,7 @@ static int list_settings(void) {
     const struct weft_kernels *kernels;
     fflush(stdout);
     if (weft_settings_read(&settings) == WEFT_OK && weft_planner_check_settings(&settings) == WEFT_OK &&
-        weft_kernels_select(settings.simd, &kernels) == WEFT_OK)
+        weft_kernels_select(settings.simd, &kernels) == WEFT_OK && show_launcher(&settings) == WEFT_OK)
         return EXIT_SUCCESS;
     return weft_complain("weft env", EXIT_FAILURE);
 }

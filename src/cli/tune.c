@@ -27,7 +27,7 @@ static int print_usage(void) {
          "\n"
          "Times the algorithms of each collective, or of all, and writes the fastest to a table for "
          "WEFT_TUNING_FILE.\n"
-         "Start it as you start the job, once for each rank. Without WEFT_WORLD_SIZE it starts its own "
+         "Start it as you start the job, once for each rank. Without a launcher it starts its own "
          "ranks.\n"
          "\n"
          "  -o, --output FILE    the table, which keeps its other entries (weft-tuning.txt)\n"
@@ -146,6 +146,6 @@ int weft_command_tune(int argc, char **argv) {
     if (parse_options(argc, argv, &options) != WEFT_OK) return weft_complain(tool, WEFT_EXIT_USAGE);
     if (options.help) return print_usage();
     return weft_join_or_launch(
-        (struct weft_launch){tool, options.nranks, options.nnodes, true, run_rank, &options},
+        (struct weft_launch){tool, options.nranks, options.nnodes, true, run_rank, &options, .joins = false},
         options.most_bytes);
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 build=$1
 PATH=$build/bin:$PATH
-unset "${!WEFT_@}" "${!NCCL_@}"
+unset "${!WEFT_@}" "${!NCCL_@}" "${!SLURM_@}" "${!PET_@}" RANK JOB_COMPLETION_INDEX KUBERNETES_SERVICE_HOST
 export WEFT_DEVICE=host # or the tools would take a GPU where there is one
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
