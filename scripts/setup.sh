@@ -29,6 +29,12 @@ declare -A probes=(
     [clang-tidy]="command -v clang-tidy"
     [shellcheck]="command -v shellcheck"
     [git]="command -v git"
+    [munge]="test -x /usr/sbin/munged"
+    [slurmctld]="test -x /usr/sbin/slurmctld"
+    [slurmd]="test -x /usr/sbin/slurmd"
+    [slurm-client]="command -v srun"
+    [openmpi-bin]="command -v mpirun.openmpi"
+    [mpich]="command -v mpiexec.hydra"
     [python3-venv]="python3 -m ensurepip --version"
 )
 
@@ -48,6 +54,23 @@ require() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The launchers' tests need root, and start daemons of their own. So those that come with the packages are stopped
+# and disabled, unless they were there before.
+require_launchers() {
+    local daemon fresh=()
+    ((EUID == 0)) && command -v apt-get >/dev/null || return 0
+    for daemon in slurmd slurmctld munge; do ${probes[$daemon]} || fresh+=("$daemon"); done
+    require munge slurmctld slurmd slurm-client openmpi-bin mpich
+    for daemon in "${fresh[@]}"; do
+        if [[ -d /run/systemd/system ]]; then
+            systemctl --quiet disable --now "$daemon"
+        else
+            update-rc.d "$daemon" disable
+            invoke-rc.d --quiet "$daemon" stop || true
+        fi
+    done
 }
 
 # require_python PACKAGE...: puts them in an environment under build/, and that first on the path.
