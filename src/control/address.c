@@ -1,8 +1,6 @@
 #include "control/socket.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -65,30 +63,4 @@ bool weft_ips_are_loopback(const struct weft_ips *ips) {
         all &= weft_address_is_loopback(&address);
     }
     return all;
-}
-
-static void add_family(const struct addrinfo *found, int family, struct weft_ips *ips) {
-    for (; found; found = found->ai_next) {
-        union weft_address address = weft_address_copy(found->ai_addr);
-        if (address.any.sa_family == family && !weft_address_is_link_local(&address))
-            weft_ips_add(ips, &address);
-    }
-}
-
-weft_status_t weft_ips_of_host(const char *host, struct weft_ips *ips) {
-    struct addrinfo *found;
-    errno = 0;
-    int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (error == EAI_MEMORY) return weft_fail_memory("looking up a host");
-    if (error != 0 && weft_is_shortage(errno))
-        return weft_fail_errno("cannot look up that host (see ulimit -n)");
-    if (error != 0) return weft_fail(WEFT_INVALID_ARGUMENT, "cannot find that host: %s", gai_strerror(error));
-    *ips = (struct weft_ips){0};
-    add_family(found, AF_INET, ips);
-    add_family(found, AF_INET6, ips);
-    freeaddrinfo(found);
-    if (ips->count > 0) return WEFT_OK;
-    return weft_fail(WEFT_INVALID_ARGUMENT,
-                     "that host has only link-local addresses, which other hosts cannot use as they are; "
-                     "give it an IPv4 or a routable IPv6 address");
 }

@@ -60,8 +60,9 @@ static bool names_one_address(const char *host) {
            host[strspn(host, "0123456789.")] == '\0';
 }
 
-weft_status_t weft_ips_of_root(const struct weft_settings *settings, const char *host, struct weft_ips *ips) {
-    weft_status_t status = weft_ips_of_host(host, ips);
+weft_status_t weft_ips_of_root(const struct weft_settings *settings, const char *host,
+                               const struct weft_fault *cancel, struct weft_ips *ips) {
+    weft_status_t status = weft_ips_of_host(host, cancel, ips);
     if (status != WEFT_OK) return status;
     if (names_one_address(host)) ips->count = 1;
     return weft_ips_are_loopback(ips) && !names_one_address(host)
@@ -93,7 +94,7 @@ static weft_status_t locate(const struct weft_settings *settings, const struct w
         return WEFT_OK;
     }
     for (int64_t deadline = weft_deadline(weft_now(), settings->timeout);;) {
-        weft_status_t status = weft_ips_of_root(settings, host, &id->ips);
+        weft_status_t status = weft_ips_of_root(settings, host, cancel, &id->ips);
         if (status != WEFT_INVALID_ARGUMENT || !may_lag || weft_now() >= deadline) return status;
         weft_poll_unless(cancel, NULL, 0, weft_now() + between_lookups);
         if (cancel && weft_fault_status(cancel) != WEFT_OK) return weft_fault_report(cancel);

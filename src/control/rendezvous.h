@@ -51,7 +51,8 @@ weft_status_t weft_id_serve(const struct weft_settings *settings, const union we
 
 /* As weft_ips_of_host(), but where a real name leads to loopback, as /etc/hosts often has it on the host
  * itself, the addresses by which other hosts can reach this one. */
-weft_status_t weft_ips_of_root(const struct weft_settings *settings, const char *host, struct weft_ips *ips);
+weft_status_t weft_ips_of_root(const struct weft_settings *settings, const char *host,
+                               const struct weft_fault *cancel, struct weft_ips *ips);
 
 /* ---- What is sent ---- */
 

@@ -63,7 +63,8 @@ static void set_leads(struct hunt *hunt, const struct weft_ips *ips) {
 /* A pod's name may be missing for a while, or still lead to the pod that it replaces. */
 static void look_up(struct hunt *hunt) {
     struct weft_ips ips;
-    if (weft_ips_of_root(hunt->search->settings, hunt->search->id->name, &ips) != WEFT_OK)
+    if (weft_ips_of_root(hunt->search->settings, hunt->search->id->name, hunt->search->cancel, &ips) !=
+        WEFT_OK)
         snprintf(hunt->lookup_failure, sizeof hunt->lookup_failure, "%.199s", weft_error_text());
     else if (memcmp(&ips, &hunt->ips, sizeof ips) != 0)
         set_leads(hunt, &ips);

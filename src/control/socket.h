@@ -55,8 +55,9 @@ struct weft_ips {
 void weft_ips_add(struct weft_ips *ips, const union weft_address *address);
 bool weft_ips_are_loopback(const struct weft_ips *ips);
 
-/* Looks up a name or a numeric address. IPv4 comes first, whatever this host's resolver prefers. */
-weft_status_t weft_ips_of_host(const char *host, struct weft_ips *ips);
+/* Looks up a name or a numeric address. IPv4 comes first, whatever this host's resolver prefers. A fault in
+ * `cancel`, which may be NULL, ends the wait. */
+weft_status_t weft_ips_of_host(const char *host, const struct weft_fault *cancel, struct weft_ips *ips);
 
 /* ---- interface.c. A filter is in NCCL_SOCKET_IFNAME's syntax, or empty. ---- */
 

@@ -4,9 +4,12 @@
 #include "support/ports.h"
 #include "support/stock.h"
 
+#include <dlfcn.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 #define ENDLESS "WEFT_TIMEOUT=0 WEFT_PEER_TIMEOUT=0"
@@ -54,6 +57,29 @@ static void a_search_for_the_root_is_aborted(struct rank *self) {
     EXPECT_ERROR(weft_comm_init_from_env((weft_comm_t *)&aborter.comm), WEFT_ABORTED, "aborted");
     pthread_join(aborter.thread, NULL);
     stock.descriptors++;
+    EXPECT(!find_leak(stock));
+}
+
+static atomic_bool resolver_may_answer;
+
+/* A resolver that hangs, and knows no name. The library finds this before the C library's. */
+__attribute__((visibility("default"))) int
+getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
+    __typeof__(getaddrinfo) *real = NULL;
+    *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
+    if (!name || strcmp(name, "slow.invalid") != 0) return real(name, service, hints, found);
+    while (!(hints->ai_flags & AI_NUMERICHOST) && !resolver_may_answer) sleep_us(1000);
+    return EAI_NONAME;
+}
+
+static void a_lookup_is_aborted(struct rank *self) {
+    struct stock stock = take_stock();
+    struct aborter aborter = {.delay_us = 50000};
+    configure(self, "WEFT_ROOT=slow.invalid:1 WEFT_RANK=1 WEFT_WORLD_SIZE=2");
+    start(&aborter);
+    EXPECT_ERROR(weft_comm_init_from_env((weft_comm_t *)&aborter.comm), WEFT_ABORTED, "aborted");
+    pthread_join(aborter.thread, NULL);
+    resolver_may_answer = true;
     EXPECT(!find_leak(stock));
 }
 
@@ -170,6 +196,7 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_start_is_aborted_for_all, "aa", .unjoined = true, .settings = ENDLESS),
         JOB(a_search_for_the_root_is_aborted, "a", .unjoined = true, .settings = ENDLESS),
+        JOB(a_lookup_is_aborted, "a", .unjoined = true, .settings = ENDLESS),
         JOB(starts_are_aborted_at_random, "aaa", .unjoined = true),
         JOB(starts_are_aborted_at_random, "aab", .unjoined = true),
         JOB(each_stage_is_aborted_while_the_peer_is_stopped, "aa", .unjoined = true, .settings = ENDLESS),

@@ -2,9 +2,12 @@
 #include "api/trial.h"
 #include "support/job.h"
 #include "support/memory.h"
+#include "support/ports.h"
+#include "support/stock.h"
 
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static weft_status_t reduce_until_failure(const struct rank *self) {
@@ -164,7 +167,7 @@ static void lists_must_agree(struct rank *self) {
     if (self->rank == 3) sleep_us(100000);
     EXPECT_ERROR(weft_comm_shrink(self->comm, (int[]){0}, self->rank == 1, &shrunk), WEFT_MISMATCH,
                  "different ranks to exclude");
-    meet(self);
+    /* Each tries again at once, and must not get the first refusal twice. */
     shrink_to(self, "0123");
 }
 
@@ -178,6 +181,36 @@ static void a_rank_that_never_shrinks_is_named(struct rank *self) {
     if (self->rank != 2)
         EXPECT_ERROR(weft_comm_shrink(self->comm, NULL, 0, &shrunk), WEFT_TIMED_OUT, "rank 2 (host");
     meet(self);
+}
+
+/* The new coordinator's soft limit has room for its next communicator's sockets only if no rank dials it. */
+static void the_coordinator_makes_room_for_all(struct rank *self) {
+    struct rlimit limit;
+    EXPECT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    meet(self);
+    limit.rlim_cur = (rlim_t)take_stock().descriptors + 3;
+    if (self->rank == 1) EXPECT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    meet(self);
+    if (self->rank == 0) die(self);
+    await_failure(self);
+    weft_comm_t shrunk = NULL;
+    EXPECT_OK(weft_comm_shrink(self->comm, NULL, 0, &shrunk));
+    EXPECT_OK(weft_comm_destroy(shrunk));
+}
+
+/* WEFT_TIMEOUT is too short for trying each of the others as the coordinator in turn. */
+static void a_lone_rank_soon_knows_that_it_is_outvoted(struct rank *self) {
+    pid_t pids[MAX_RANKS];
+    weft_comm_t shrunk = NULL;
+    for (int rank = 0; rank < self->nranks; rank++)
+        pids[rank] = getpid(), share(self, rank, &pids[rank], sizeof *pids);
+    if (self->rank < self->nranks - 1) {
+        raise(SIGSTOP);
+        return;
+    }
+    for (int rank = 0; rank < self->rank; rank++) await_stop(pids[rank]);
+    EXPECT_ERROR(weft_comm_shrink(self->comm, NULL, 0, &shrunk), WEFT_NO_MAJORITY, "1 left here");
+    for (int rank = 0; rank < self->rank; rank++) EXPECT(kill(pids[rank], SIGCONT) == 0);
 }
 
 /* ---- Growing ---- */
@@ -229,6 +262,17 @@ static void a_death_ends_a_grow(struct rank *self) {
     shrink_to(self, "02");
 }
 
+/* The newcomer would be the root. */
+static void a_death_ends_a_grow_that_has_no_root_yet(struct rank *self) {
+    weft_unique_id_t id;
+    weft_comm_t grown = NULL;
+    configure_root(self, (struct ports){hold_ports(self, 1), 1}, NULL);
+    EXPECT_OK(weft_get_unique_id(&id));
+    if (self->rank == 1) die_after(self, 100000);
+    EXPECT_ERROR(weft_comm_grow(self->comm, 3, &id, self->rank + 1, &grown), WEFT_PEER_FAILED,
+                 "rank 1 (host");
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(the_first_dies_again_and_again, "aaaa"),
@@ -246,9 +290,13 @@ int main(int argc, char **argv) {
         JOB(lists_must_agree, "aaaa"),
         JOB(a_shrink_ends_the_calls_that_wait_for_it, "aaa"),
         JOB(a_rank_that_never_shrinks_is_named, "aaa", .settings = "WEFT_TIMEOUT=2"),
+        JOB(the_coordinator_makes_room_for_all, "aaaaaaaaaaaaaaaa", .settings = "WEFT_TIMEOUT=20"),
+        JOB(a_lone_rank_soon_knows_that_it_is_outvoted, "aaaaaaaaaaaaaaaa",
+            .settings = "WEFT_PEER_TIMEOUT=1.5 WEFT_TIMEOUT=8"),
         JOB(a_replacement_takes_the_empty_place, "aaab", .unjoined = true),
         JOB(a_failed_grow_leaves_the_parent_working, "aa", .settings = "WEFT_TIMEOUT=2"),
         JOB(a_death_ends_a_grow, "aaa"),
+        JOB(a_death_ends_a_grow_that_has_no_root_yet, "aa", .settings = "WEFT_TIMEOUT=10"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

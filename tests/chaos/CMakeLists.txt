@@ -8,3 +8,7 @@ weft_add_script(chaos_partitions run ${PROJECT_BINARY_DIR} --partitions)
 if(TEST chaos_partitions)
     set_tests_properties(chaos_partitions PROPERTIES TIMEOUT 3600)
 endif()
+
+add_executable(puppet puppet.c)
+target_link_libraries(puppet PRIVATE weft)
+weft_add_script(chaos_stories stories ${PROJECT_BINARY_DIR})
