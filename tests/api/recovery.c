@@ -167,8 +167,21 @@ static void lists_must_agree(struct rank *self) {
     if (self->rank == 3) sleep_us(100000);
     EXPECT_ERROR(weft_comm_shrink(self->comm, (int[]){0}, self->rank == 1, &shrunk), WEFT_MISMATCH,
                  "different ranks to exclude");
-    /* Each tries again at once, and must not get the first refusal twice. */
+    meet(self);
     shrink_to(self, "0123");
+}
+
+/* Each tries again at once. One that comes late may find the others at their second try. */
+static void a_refusal_ends_only_its_own_attempt(struct rank *self) {
+    for (int round = 0; round < repeats(12); round++) {
+        weft_comm_t shrunk = NULL;
+        meet(self);
+        if (weft_comm_shrink(self->comm, (int[]){7}, self->rank == 1, &shrunk) == WEFT_MISMATCH)
+            EXPECT_OK(weft_comm_shrink(self->comm, NULL, 0, &shrunk));
+        EXPECT(shrunk);
+        leave(self);
+        self->comm = shrunk;
+    }
 }
 
 static void a_shrink_ends_the_calls_that_wait_for_it(struct rank *self) {
@@ -288,6 +301,7 @@ int main(int argc, char **argv) {
         JOB(a_rank_that_wakes_in_time_stays, "aa", .settings = "WEFT_PEER_TIMEOUT=1"),
         JOB(listed_ranks_are_left_out, "aaaa"),
         JOB(lists_must_agree, "aaaa"),
+        JOB(a_refusal_ends_only_its_own_attempt, "aaaaaaaa"),
         JOB(a_shrink_ends_the_calls_that_wait_for_it, "aaa"),
         JOB(a_rank_that_never_shrinks_is_named, "aaa", .settings = "WEFT_TIMEOUT=2"),
         JOB(the_coordinator_makes_room_for_all, "aaaaaaaaaaaaaaaa", .settings = "WEFT_TIMEOUT=20"),
