@@ -71,6 +71,8 @@ static weft_status_t init(const char *function, weft_comm_t *place, const struct
     if (status == WEFT_OK && !given) status = ask_launcher(comm, &start);
     if (status == WEFT_OK) status = weft_comm_start(comm, &start);
     if (status == WEFT_OK) return WEFT_OK;
+    /* If this process serves the id, the others would wait there for a rank that has not got as far. */
+    if (given && (status == WEFT_SYSTEM_ERROR || status == WEFT_OUT_OF_MEMORY)) weft_id_cancel(&given->id);
     show(place, NULL);
     weft_comm_discard(comm);
     return status;
