@@ -28,15 +28,30 @@ static void close_link(struct weft_control *control, struct link *link) {
     link->finished = true;
 }
 
-/* Raising a fault writes frames, so a failure here leaves that to the control thread. */
+/* Raising a fault writes frames, so this leaves that to the control thread. */
+static void note_shortage(struct weft_control *control, int error, weft_status_t status) {
+    control->shortage = error;
+    weft_cause_note(control, WEIGHT_SEEN, status);
+    weft_bell_ring(&control->roster.desk, control->roster.desk.name);
+}
+
+/* Returns whether errno blames this host. Nothing else would then end the connection. */
+static bool abandon_if_short(struct weft_control *control, struct link *link) {
+    int error = errno;
+    if (!weft_is_shortage(error)) return false;
+    note_shortage(control, error,
+                  weft_fail_errno("%s cannot use a connection",
+                                  weft_control_name(control, control->options.rank).text));
+    abandon(link);
+    return true;
+}
+
 static bool reserve(struct weft_control *control, struct bytes *bytes, size_t more) {
     if (bytes->capacity - bytes->used >= more && bytes->data) return true;
     size_t capacity = 2 * bytes->used + more;
     char *data = realloc(bytes->data, capacity);
     if (!data) {
-        control->shortage = ENOMEM;
-        weft_cause_note(control, WEIGHT_SEEN, weft_fail_memory("the control plane"));
-        weft_bell_ring(&control->roster.desk, control->roster.desk.name);
+        note_shortage(control, ENOMEM, weft_fail_memory("the control plane"));
         return false;
     }
     *bytes = (struct bytes){data, bytes->used, capacity};
@@ -49,10 +64,10 @@ static void discard_front(struct bytes *bytes, size_t count) {
 }
 
 /* A failure shows only when reading, after whatever the peer had still sent. */
-static void flush(struct link *link) {
+static void flush(struct weft_control *control, struct link *link) {
     while (link->out.used > 0) {
         ssize_t sent = send(link->fd, link->out.data, link->out.used, MSG_NOSIGNAL);
-        if (sent < 0 && errno == EAGAIN) return;
+        if (sent < 0 && (errno == EAGAIN || abandon_if_short(control, link))) return;
         if (sent < 0 && !link->error) link->error = errno;
         discard_front(&link->out, sent < 0 ? link->out.used : (size_t)sent);
     }
@@ -70,7 +85,7 @@ void weft_link_write(struct weft_control *control, struct link *link, enum frame
     memcpy(link->out.data + link->out.used, &frame, sizeof frame);
     if (bytes > 0) memcpy(link->out.data + link->out.used + sizeof frame, data, bytes);
     link->out.used += sizeof frame + bytes;
-    if (!link->is_corked) flush(link);
+    if (!link->is_corked) flush(control, link);
 }
 
 void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes) {
@@ -122,7 +137,7 @@ static void introduce(struct weft_control *control, struct link *link, int peer,
     weft_link_write(control, link, FRAME_HELLO, &hello, sizeof hello);
     weft_frame_brief(control, link);
     link->is_corked = false;
-    flush(link);
+    flush(control, link);
 }
 
 void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline) {
@@ -233,14 +248,14 @@ static void note_end(struct weft_control *control, struct link *link, int error)
 }
 
 void weft_link_serve(struct weft_control *control, struct link *link) {
-    if (!link->finished) flush(link);
+    if (!link->finished) flush(control, link);
     while (!link->finished) {
         if (!reserve(control, &link->in, READ_BYTES)) {
             abandon(link);
             return;
         }
         ssize_t got = recv(link->fd, link->in.data + link->in.used, link->in.capacity - link->in.used, 0);
-        if (got < 0 && errno == EAGAIN) return;
+        if (got < 0 && (errno == EAGAIN || abandon_if_short(control, link))) return;
         if (got <= 0) {
             note_end(control, link, got < 0 ? errno : 0);
             return;
