@@ -29,7 +29,7 @@ static void prepare_reply(struct reply *reply) {
                                        .msg_controllen = sizeof reply->rights}};
 }
 
-static void send_reply(int desk, struct sockaddr_un *to, socklen_t length, int fd) {
+static bool send_reply(int desk, struct sockaddr_un *to, socklen_t length, int fd) {
     struct reply reply;
     prepare_reply(&reply);
     reply.header.msg_name = to;
@@ -39,7 +39,15 @@ static void send_reply(int desk, struct sockaddr_un *to, socklen_t length, int f
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &fd, sizeof fd);
     if (fd < 0) reply.header.msg_controllen = 0;
-    sendmsg(desk, &reply.header, MSG_NOSIGNAL);
+    return sendmsg(desk, &reply.header, MSG_NOSIGNAL) >= 0;
+}
+
+/* Nobody asks twice. ETOOMANYREFS is a shortage of descriptors in flight. */
+static void note_if_short(struct weft_control *control) {
+    if (!weft_is_shortage(errno) && errno != ETOOMANYREFS) return;
+    weft_cause_note(control, WEIGHT_SEEN,
+                    weft_fail_errno("%s cannot hand out shared memory",
+                                    weft_control_name(control, control->options.rank).text));
 }
 
 void weft_desk_serve(struct weft_control *control) {
@@ -50,11 +58,14 @@ void weft_desk_serve(struct weft_control *control) {
         socklen_t length = sizeof from;
         ssize_t got =
             recvfrom(control->roster.desk.fd, &request, sizeof request, 0, (struct sockaddr *)&from, &length);
-        if (got < 0) return;
+        if (got < 0) {
+            note_if_short(control);
+            return;
+        }
         if (got != sizeof request || request.proof != proof_for(control, control->options.rank, request.key))
             continue;
         int fd = hooks->export_memory(hooks->context, request.key);
-        send_reply(control->roster.desk.fd, &from, length, fd);
+        if (!send_reply(control->roster.desk.fd, &from, length, fd)) note_if_short(control);
         weft_fd_close(fd);
     }
 }

@@ -250,7 +250,7 @@ bool weft_has_died(const struct weft_control *control, int rank);
 
 /* ---- desk.c ---- */
 
-/* Answers the requests for shared memory. It needs no lock. */
+/* Answers the requests for shared memory. */
 void weft_desk_serve(struct weft_control *control);
 
 #endif
