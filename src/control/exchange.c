@@ -65,6 +65,12 @@ bool weft_control_collect(struct weft_control *control, struct weft_mail *mail) 
     return true;
 }
 
+/* A share may have been lost in it, and the next would be taken for that one. */
+static weft_status_t report_shortage(struct weft_control *control) {
+    weft_cause_raise(control);
+    return weft_fault_report(control->options.fault);
+}
+
 static weft_status_t receive_share(struct weft_control *control, int peer, char *share, size_t bytes,
                                    int64_t deadline) {
     struct parcel *parcel;
@@ -79,6 +85,7 @@ static weft_status_t receive_share(struct weft_control *control, int peer, char 
                              "rank %d waited WEFT_TIMEOUT for %s while the ranks were setting up",
                              control->options.rank, weft_control_name(control, peer).text);
     }
+    if (control->shortage) return free(parcel), report_shortage(control);
     bool fits = parcel->bytes == bytes;
     if (fits) memcpy(share, parcel->data, bytes);
     free(parcel);

@@ -154,6 +154,7 @@ void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind
                     size_t bytes) {
     struct peer *known = &control->peers[peer];
     if (known->said_goodbye || known->refuses) return;
+    if (kind == FRAME_GATHER && control->shortage) return; /* it would be taken for one that was lost */
     if (!known->link) weft_link_dial(control, peer, false);
     if (known->link) weft_link_write(control, known->link, kind, data, bytes);
 }
