@@ -168,6 +168,10 @@ static bool drop_oldest_stranger(struct weft_control *control) {
     return oldest != NULL;
 }
 
+static bool has_callers(const struct weft_control *control) {
+    return weft_poll_until(&(struct pollfd){.fd = control->roster.listener, .events = POLLIN}, 1, 0);
+}
+
 void weft_link_accept_all(struct weft_control *control) {
     for (int i = 0; i < MOST_ACCEPTED_AT_ONCE; i++) {
         struct link *link = add_link(control, weft_socket_accept(control->roster.listener));
@@ -178,9 +182,8 @@ void weft_link_accept_all(struct weft_control *control) {
         /* A few may all be peers whose greetings are on the way, and which would then wait in vain. */
         bool is_besieged = control->strangers > 2 * control->options.nranks;
         if (link || (error == EMFILE && is_besieged && drop_oldest_stranger(control))) continue;
-        if (error == EAGAIN ||
-            !weft_poll_until(&(struct pollfd){.fd = control->roster.listener, .events = POLLIN}, 1, 0))
-            return;
+        bool was_taken = error == ENOMEM || error == ENOSPC; /* and closed again, so it waits no longer */
+        if (error == EAGAIN || !(was_taken || has_callers(control))) return;
         control->shortage = errno = error;
         weft_control_raise(control, weft_fail_errno("%s cannot accept a connection (see ulimit -n)",
                                                     weft_control_name(control, control->options.rank).text));
