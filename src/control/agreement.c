@@ -382,6 +382,7 @@ static void open_session(struct weft_control *control, struct session *session) 
     control->offer = (struct offer){session->succession->roster.desk.name, excluded, earlier + 1,
                                     session->succession->port, control->is_in_use};
     control->refusal.status = WEFT_OK;
+    if (control->shortage) weft_link_accept_later(control);
     control->shortage = 0;
     control->session = session;
     if (control->is_in_use) weft_show_use(control);

@@ -190,6 +190,10 @@ void weft_link_accept_all(struct weft_control *control) {
         return;
     }
     /* The rest wait for another turn, so that a flood of them cannot keep this thread from its peers. */
+    weft_link_accept_later(control);
+}
+
+void weft_link_accept_later(struct weft_control *control) {
     epoll_ctl(control->epoll, EPOLL_CTL_MOD, control->roster.listener,
               &(struct epoll_event){EPOLLIN | EPOLLET, {&control->roster.listener}});
 }

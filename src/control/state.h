@@ -148,6 +148,9 @@ void weft_link_flood(struct weft_control *control, enum frame_kind kind, const v
 void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline);
 void weft_link_accept_all(struct weft_control *control);
 
+/* Has the control thread look again at connections that it has left waiting. */
+void weft_link_accept_later(struct weft_control *control);
+
 /* Sends and reads what it can, and handles whole frames. It may finish the link, but does not free it. */
 void weft_link_serve(struct weft_control *control, struct link *link);
 void weft_link_free_finished(struct weft_control *control);
