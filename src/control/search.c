@@ -34,6 +34,7 @@ struct hunt {
     int64_t start, deadline, next_lookup;
     struct weft_ips ips;
     int count, started;
+    int shortage; /* the errno with which this host has failed a try, or 0 */
     struct lead leads[MOST_LEADS];
     struct pollfd sockets[MOST_LEADS]; /* -1 between tries */
     char lookup_failure[200];
@@ -82,6 +83,7 @@ static void end_try(struct hunt *hunt, int index, int error) {
     hunt->sockets[index].fd = -1;
     if (lead->error == 0 && hunt->started < hunt->count) hunt->leads[hunt->started].due = now;
     lead->error = error;
+    if (weft_is_shortage(error)) hunt->shortage = error;
     lead->due = now + (pause < longest_pause && !is_anothers ? pause : longest_pause);
     /* A root that is there already may drop a connection as a stranger's, but does not refuse one. */
     if (is_served(hunt) && error != ECONNRESET && error != EPIPE && error != ETIMEDOUT)
@@ -158,9 +160,20 @@ static void list_tries(const struct hunt *hunt, char *text, size_t bytes) {
     }
 }
 
+/* As when its ports have run out. */
+static bool has_no_way_out(const struct hunt *hunt) {
+    bool all = true;
+    for (int i = 0; i < hunt->count; i++) all &= hunt->leads[i].error == EADDRNOTAVAIL;
+    return all;
+}
+
 static weft_status_t give_up(const struct hunt *hunt) {
     char tries[500];
     list_tries(hunt, tries, sizeof tries);
+    if (is_served(hunt) && has_no_way_out(hunt))
+        return weft_fail(WEFT_SYSTEM_ERROR,
+                         "this host has no free port, or no address, from which to dial the rendezvous at %s",
+                         tries);
     if (is_served(hunt))
         return weft_fail(WEFT_PEER_FAILED,
                          "cannot reach the rendezvous at %s; an id serves one start, while the process that "
@@ -233,6 +246,8 @@ static weft_status_t run_hunt(struct hunt *hunt, int *found) {
         weft_status_t status = weft_parent_check(search->parent);
         if (status == WEFT_OK) status = do_what_is_due(hunt, &next);
         if (status != WEFT_OK) return status;
+        errno = hunt->shortage;
+        if (errno != 0) return weft_fail_errno("cannot talk to the rendezvous");
         if (next == 0 || now >= hunt->deadline) return give_up(hunt);
         if (now >= warn_at) warn(hunt), warn_at = WEFT_NEVER;
         if (next > now + WEFT_BETWEEN_LOOKS) next = now + WEFT_BETWEEN_LOOKS;
