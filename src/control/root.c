@@ -92,10 +92,12 @@ static void admit(struct root *root, int index) {
     char host[sizeof arrival->card.host] = "", name[128];
     gethostname(host, sizeof host - 1);
     snprintf(name, sizeof name, "host %s, pid %d", host, getpid());
-    notify(root, index,
-           (struct weft_notice){WEFT_ADMITTED, .proof = weft_proof(root->key, WEFT_FOR_ROOT, guest->challenge,
-                                                                   arrival->challenge)},
-           name);
+    uint64_t proof = weft_proof(root->key, WEFT_FOR_ROOT, guest->challenge, arrival->challenge);
+    if (!notify(root, index, (struct weft_notice){WEFT_ADMITTED, .proof = proof}, name) &&
+        weft_is_shortage(errno)) {
+        drop_guest(root, index); /* it comes again */
+        return;
+    }
     if (arrival->protocol != WEFT_PROTOCOL)
         fail(root,
              weft_fail(
