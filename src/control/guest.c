@@ -239,6 +239,9 @@ weft_status_t weft_rendezvous_join(const struct weft_control_options *options, c
     uint64_t handle = is_served ? guest.id.key.words[0] : weft_random();
     if (!is_served && options->rank == 0) status = serve(&guest, handle);
     if (status == WEFT_OK) status = attend(&guest);
-    weft_root_finish(handle, status, options->fault);
+    /* A root that has heard of the failure from this rank keeps its listener, to tell those that are still
+     * coming. */
+    bool root_knows = roster->has_arrived && weft_fault_status(options->fault) == WEFT_OK;
+    weft_root_finish(handle, root_knows ? WEFT_OK : status, options->fault);
     return status;
 }
