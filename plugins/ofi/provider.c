@@ -72,9 +72,10 @@ static struct fi_info *query(const struct ofi_library *library, const char *prov
     struct fi_info *hints = library->dupinfo(NULL), *offers = NULL;
     if (!hints) return NULL;
     describe_needs(hints, gpu_memory);
-    hints->fabric_attr->prov_name = *provider ? strdup(provider) : NULL;
+    hints->fabric_attr->prov_name = *provider ? (char *)provider : NULL;
     if (library->getinfo(library->api, ip_address, NULL, ip_address ? FI_SOURCE : 0, hints, &offers) != 0)
         offers = NULL;
+    hints->fabric_attr->prov_name = NULL; /* it was only lent */
     library->freeinfo(hints);
     return offers;
 }
