@@ -23,7 +23,7 @@ function(weft_add_script name script)
     endif()
 endfunction()
 
-foreach(subject support base topology plan kernels transport control api chaos sweep containers peers nccl
+foreach(subject support base topology plan kernels transport control api chaos sweep fuzz containers peers nccl
         tools launchers cuda transport/strict gpu)
     add_subdirectory(${subject})
 endforeach()
