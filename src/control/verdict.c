@@ -115,6 +115,32 @@ void weft_survivors_free(struct weft_survivors *survivors) {
     free(succession);
 }
 
+static bool is_a_peers_port(const struct weft_control *control, uint16_t port) {
+    const struct weft_card *cards = control->roster.cards;
+    for (int rank = 0; rank < control->options.nranks; rank++)
+        if (weft_address_port(&cards[rank].address) == port &&
+            weft_same_ip(&cards[rank].address, &cards[control->options.rank].address))
+            return true;
+    return false;
+}
+
+/* It accepts nobody until the agreement is over. At a dead peer's port, it would make that peer seem silent.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): once for each dead rank of this host, at most
+static weft_status_t listen_anew(const struct weft_control *control, int *listener, uint16_t *port) {
+    weft_status_t status = weft_socket_listen_within(control->roster.cards[control->options.rank].address,
+                                                     control->options.settings->ports, listener, port);
+    int other = -1;
+    uint16_t other_port = 0;
+    if (status != WEFT_OK || !is_a_peers_port(control, *port) ||
+        listen_anew(control, &other, &other_port) != WEFT_OK)
+        return status;
+    weft_socket_stop_listening(*listener);
+    *listener = other;
+    *port = other_port;
+    return WEFT_OK;
+}
+
 weft_status_t weft_succession_open(struct weft_control *control, struct succession **opened) {
     size_t nranks = (size_t)control->options.nranks;
     struct succession *succession = malloc(sizeof *succession);
@@ -128,10 +154,7 @@ weft_status_t weft_succession_open(struct weft_control *control, struct successi
     struct weft_roster *roster = &succession->roster;
     weft_status_t status = succession->survivors.origins && roster->cards ? weft_bell_open(&roster->desk)
                                                                           : weft_fail_memory("a shrink");
-    if (status == WEFT_OK && nranks > 1)
-        status =
-            weft_socket_listen_within(control->roster.cards[control->options.rank].address,
-                                      control->options.settings->ports, &roster->listener, &succession->port);
+    if (status == WEFT_OK && nranks > 1) status = listen_anew(control, &roster->listener, &succession->port);
     if (status == WEFT_OK)
         *opened = succession;
     else

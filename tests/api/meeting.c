@@ -153,6 +153,23 @@ static void ranks_listen_within_their_range(struct rank *self) {
 
 /* ---- Starts that cannot complete ---- */
 
+/* The survivors need two of the three ports that are free. */
+static void a_dead_ranks_port_is_left_alone(struct rank *self) {
+    char settings[64];
+    weft_comm_t shrunk = NULL;
+    int first = hold_ports(self, 5);
+    snprintf(settings, sizeof settings, "WEFT_PORT_RANGE=%d-%d", first, first + 4);
+    rejoin(self, settings);
+    int dead = find_own_listener();
+    share(self, 2, &dead, sizeof dead);
+    if (self->rank == 2) die(self);
+    await_failure(self);
+    EXPECT_OK(weft_comm_shrink(self->comm, NULL, 0, &shrunk));
+    leave(self);
+    self->comm = shrunk;
+    EXPECT(find_own_listener() != dead);
+}
+
 static void missing_ranks_are_named(struct rank *self) {
     char settings[64];
     snprintf(settings, sizeof settings, "WEFT_TIMEOUT=1.5 WEFT_WORLD_SIZE=1000 WEFT_RANK=%d",
@@ -226,6 +243,7 @@ int main(int argc, char **argv) {
         JOB(a_busy_port_is_named, "a", .unjoined = true),
         JOB(jobs_share_a_range_of_ports, "aaaaaaaaaaaa", .unjoined = true),
         JOB(ranks_listen_within_their_range, "aaa", .unjoined = true),
+        JOB(a_dead_ranks_port_is_left_alone, "aaa", .unjoined = true),
         JOB(missing_ranks_are_named, "aaa", .unjoined = true),
         JOB(a_missing_root_is_named, "a", .unjoined = true),
         JOB(the_root_dies_while_ranks_meet, "aaa", .unjoined = true),
