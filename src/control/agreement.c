@@ -10,7 +10,7 @@
  * communicator, they go on counting the ranks that they dropped against their majority. */
 #include "base/hash.h"
 #include "base/log.h"
-#include "control/state.h"
+#include "control/session.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,31 +18,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For a rank that another has found silent already. */
-static const int64_t time_to_refute = 300 * WEFT_MILLISECOND;
-
 /* A death may show here before its witness has reported it. */
 static const int64_t time_for_proof = 500 * WEFT_MILLISECOND;
 
 /* Most ranks dial the coordinator before it need dial them. */
 static const int64_t time_to_come = 100 * WEFT_MILLISECOND;
-
-/* What one attempt knows of a rank. */
-struct party {
-    bool is_excluded, has_offer_of_ours, is_present;
-    int told_end_to; /* the coordinator that knows of its end, plus 1 */
-    int64_t pinged;
-};
-
-struct session {
-    const struct weft_shrinking *shrinking;
-    struct succession *succession;
-    int64_t now, start, deadline, warn_at, short_since;
-    int coordinator, told_hearsay_to; /* -1 for none */
-    int awaited;
-    bool is_over;
-    struct party parties[];
-};
 
 /* ---- Whether a control plane is in use ---- */
 
@@ -58,28 +38,7 @@ void weft_agreement_hear_in_use(struct weft_control *control, int peer) {
     if (!control->session && !control->verdict) weft_show_use(control);
 }
 
-/* ---- Offers ---- */
-
-static void send_refusal(struct weft_control *control, int peer) {
-    struct refusal refusal = {control->peers[peer].offer.desk, control->refusal};
-    control->peers[peer].offer.desk = 0;
-    weft_link_send(control, peer, FRAME_REFUSAL, &refusal, sizeof refusal);
-}
-
-static bool is_in_this_attempt(const struct weft_control *control, const struct offer *offer) {
-    return offer->desk != 0 && offer->attempt == control->offer.attempt &&
-           offer->is_in_use == control->offer.is_in_use;
-}
-
-void weft_agreement_hear_offer(struct weft_control *control, int peer, struct offer offer) {
-    control->peers[peer].offer = offer;
-    if (!control->session && control->refusal.status == WEFT_MISMATCH && is_in_this_attempt(control, &offer))
-        send_refusal(control, peer);
-}
-
-void weft_agreement_hear_refusal(struct weft_control *control, const struct refusal *refusal) {
-    if (control->session && refusal->desk == control->offer.desk) control->refusal = refusal->cause;
-}
+/* ---- How an attempt ends ---- */
 
 void weft_agreement_hear_probe(struct weft_control *control, int peer) {
     if (!control->session || control->session->parties[peer].is_excluded) return;
@@ -88,108 +47,6 @@ void weft_agreement_hear_probe(struct weft_control *control, int peer) {
                                  "%s is shrinking the communicator, while %s waits for it in another call",
                                  weft_control_name(control, control->options.rank).text,
                                  weft_control_name(control, peer).text));
-}
-
-void weft_agreement_lose_link(struct weft_control *control, int peer) {
-    struct session *session = control->session;
-    if (control->peers[peer].links == 0) control->peers[peer].offer.desk = 0;
-    if (!session) return;
-    session->parties[peer].has_offer_of_ours = false;
-    if (session->coordinator != peer) return;
-    session->told_hearsay_to = -1;
-    for (int rank = 0; rank < control->options.nranks; rank++) session->parties[rank].told_end_to = 0;
-}
-
-static bool has_offered(const struct weft_control *control, int peer) {
-    const struct offer *offer = &control->peers[peer].offer;
-    return offer->desk != 0 && offer->excluded == control->offer.excluded &&
-           offer->is_in_use == control->offer.is_in_use;
-}
-
-static void make_offer(struct weft_control *control, int peer) {
-    struct party *party = &control->session->parties[peer];
-    if (party->has_offer_of_ours && control->peers[peer].link) return;
-    party->has_offer_of_ours = true;
-    weft_link_send(control, peer, FRAME_OFFER, &control->offer, sizeof control->offer);
-}
-
-/* Ends the attempt with this thread's message, here and for those that have made this rank an offer. It must
- * not reach a coordinator, or a rank that has got the same refusal and is trying again. */
-static weft_status_t refuse(struct weft_control *control, weft_status_t status) {
-    control->refusal = (struct fault_frame){status, -1, ""};
-    snprintf(control->refusal.message, sizeof control->refusal.message, "%s", weft_error_text());
-    for (int peer = 0; peer < control->options.nranks; peer++) {
-        const struct offer *offer = &control->peers[peer].offer;
-        if (status == WEFT_MISMATCH ? is_in_this_attempt(control, offer)
-                                    : offer->desk != 0 && peer > control->options.rank)
-            send_refusal(control, peer);
-    }
-    return weft_fail(status, "%s", control->refusal.message);
-}
-
-static weft_status_t compare_exclusions(struct weft_control *control) {
-    for (int peer = 0; peer < control->options.nranks; peer++) {
-        const struct offer *offer = &control->peers[peer].offer;
-        if (!is_in_this_attempt(control, offer) || offer->excluded == control->offer.excluded ||
-            control->session->parties[peer].is_excluded)
-            continue;
-        return refuse(control,
-                      weft_fail(WEFT_MISMATCH, "%s and %s gave weft_comm_shrink() different ranks to exclude",
-                                weft_control_name(control, control->options.rank).text,
-                                weft_control_name(control, peer).text));
-    }
-    return WEFT_OK;
-}
-
-/* ---- Who is there ---- */
-
-enum { LOOKS_PER_FAILURE = 32 };
-
-enum presence { THERE, DOUBTFUL, UNACCOUNTED, ENDED };
-
-static bool has_ended(const struct weft_control *control, int rank) {
-    return control->peers[rank].said_goodbye || weft_has_died(control, rank);
-}
-
-static void ping(struct weft_control *control, int rank) {
-    struct party *party = &control->session->parties[rank];
-    if (party->pinged != 0 || party->is_excluded) return;
-    party->pinged = control->session->now;
-    weft_link_send(control, rank, FRAME_PING, NULL, 0);
-}
-
-/* It starts finding out where there is doubt. */
-static enum presence presence_of(struct weft_control *control, int rank) {
-    struct session *session = control->session;
-    struct party *party = &session->parties[rank];
-    const struct peer *peer = &control->peers[rank];
-    if (rank == control->options.rank) return THERE;
-    if (party->is_excluded || has_ended(control, rank)) return ENDED;
-    if (peer->refuses || peer->is_silent) return UNACCOUNTED;
-    if (!peer->is_rumoured || peer->heard > session->start) return THERE;
-    ping(control, rank);
-    return session->now - party->pinged < time_to_refute ? DOUBTFUL : UNACCOUNTED;
-}
-
-/* A rank that is cut off would otherwise spend WEFT_PEER_TIMEOUT on each candidate in turn. */
-static void look_ahead(struct weft_control *control, int candidate, int failures) {
-    for (int rank = candidate + 1;
-         rank < control->options.rank && rank - candidate <= LOOKS_PER_FAILURE * failures; rank++)
-        ping(control, rank);
-}
-
-/* -1 while that is in doubt. */
-static int find_coordinator(struct weft_control *control) {
-    bool is_sure = true;
-    for (int rank = 0, failures = 0;; rank++) {
-        enum presence presence = presence_of(control, rank);
-        const struct party *party = &control->session->parties[rank];
-        failures += control->peers[rank].is_silent && (party->has_offer_of_ours || party->pinged != 0);
-        if (presence == THERE && control->peers[rank].heard < control->session->start)
-            look_ahead(control, rank, failures);
-        if (presence == THERE) return is_sure ? rank : -1;
-        if (presence == DOUBTFUL) is_sure = false;
-    }
 }
 
 static weft_status_t adopt(struct weft_control *control, const void *verdict, size_t bytes) {
@@ -220,13 +77,13 @@ static weft_status_t follow(struct weft_control *control, int coordinator) {
         weft_link_send(control, coordinator, FRAME_VERDICT, hearsay->data, hearsay->bytes);
     }
     for (int rank = 0; rank < control->options.nranks; rank++) {
-        if (!has_ended(control, rank) || session->parties[rank].told_end_to == coordinator + 1) continue;
+        if (!weft_has_ended(control, rank) || session->parties[rank].told_end_to == coordinator + 1) continue;
         session->parties[rank].told_end_to = coordinator + 1;
         struct loss loss = {rank, weft_has_died(control, rank) ? LOSS_DIED : LOSS_LEFT,
                             control->peers[rank].verdict};
         weft_link_send(control, coordinator, FRAME_LOSS, &loss, sizeof loss);
     }
-    make_offer(control, coordinator);
+    weft_make_offer(control, coordinator);
     return WEFT_OK;
 }
 
@@ -246,12 +103,12 @@ static bool call_roll(struct weft_control *control, struct count *count) {
     *count = (struct count){0, -1, lineage ? lineage->unaccounted : 0};
     session->awaited = -1;
     for (int rank = control->options.nranks - 1; rank >= 0; rank--) {
-        enum presence presence = presence_of(control, rank);
+        enum presence presence = weft_presence_of(control, rank);
         bool is_own = rank == control->options.rank;
         if (presence == THERE && !is_own &&
             (control->peers[rank].link || session->now - session->start >= time_to_come))
-            make_offer(control, rank);
-        session->parties[rank].is_present = is_own || (presence == THERE && has_offered(control, rank));
+            weft_make_offer(control, rank);
+        session->parties[rank].is_present = is_own || (presence == THERE && weft_has_offered(control, rank));
         if (session->parties[rank].is_present)
             count->present++;
         else if (presence == UNACCOUNTED)
@@ -289,11 +146,12 @@ static weft_status_t refuse_minority(struct weft_control *control, struct count 
     if (count.first_unaccounted >= 0)
         snprintf(example, sizeof example, ", such as %s,",
                  weft_control_name(control, count.first_unaccounted).text);
-    return refuse(control, weft_fail(WEFT_NO_MAJORITY,
-                                     "cannot shrink: %d left here, but %" PRIu64
-                                     "%s may be carrying on out of reach; try again later, or give "
-                                     "weft_comm_shrink() the ranks to exclude",
-                                     count.present, count.unaccounted, example));
+    return weft_refuse_offers(control,
+                              weft_fail(WEFT_NO_MAJORITY,
+                                        "cannot shrink: %d left here, but %" PRIu64
+                                        "%s may be carrying on out of reach; try again later, or give "
+                                        "weft_comm_shrink() the ranks to exclude",
+                                        count.present, count.unaccounted, example));
 }
 
 static weft_status_t lead(struct weft_control *control) {
@@ -321,10 +179,10 @@ static weft_status_t watch_time(struct weft_control *control) {
     weft_set_error("rank %d has waited %.3g s for the others to call weft_comm_shrink(): %s %s",
                    control->options.rank, weft_seconds(session->now - session->start),
                    weft_control_name(control, session->awaited).text,
-                   leads || !has_offered(control, session->awaited) ? "is alive, but has not"
-                                                                    : "has, and waits for the rest");
+                   leads || !weft_has_offered(control, session->awaited) ? "is alive, but has not"
+                                                                         : "has, and waits for the rest");
     /* The coordinator gives up first, because it can say who is missing. */
-    if (leads && session->now >= session->deadline) return refuse(control, WEFT_TIMED_OUT);
+    if (leads && session->now >= session->deadline) return weft_refuse_offers(control, WEFT_TIMED_OUT);
     if (session->now >= weft_deadline(session->deadline, WEFT_SECOND)) return WEFT_TIMED_OUT;
     if (session->warn_at < session->deadline) weft_log(WEFT_LOG_WARN, "%s", weft_error_text());
     session->warn_at = session->deadline;
@@ -343,12 +201,14 @@ static weft_status_t find_obstacle(struct weft_control *control) {
     if (weft_fault_is_aborted(control->session->shrinking->cancel))
         return weft_fail(WEFT_ABORTED, "%s aborted its shrink", name.text);
     if (control->refusal.status != WEFT_OK)
-        return refuse(control, weft_fail(control->refusal.status, "%s", control->refusal.message));
+        return weft_refuse_offers(control,
+                                  weft_fail(control->refusal.status, "%s", control->refusal.message));
     errno = control->shortage;
     if (errno != 0)
-        return refuse(control, weft_fail_errno("%s cannot keep its connections for a shrink (see ulimit -n)",
-                                               name.text));
-    return compare_exclusions(control);
+        return weft_refuse_offers(
+            control,
+            weft_fail_errno("%s cannot keep its connections for a shrink (see ulimit -n)", name.text));
+    return weft_compare_offers(control);
 }
 
 static weft_status_t run_session(struct weft_control *control) {
@@ -357,7 +217,7 @@ static weft_status_t run_session(struct weft_control *control) {
         session->now = weft_now();
         weft_status_t status = find_obstacle(control);
         if (status != WEFT_OK) return status;
-        session->coordinator = find_coordinator(control);
+        session->coordinator = weft_find_coordinator(control);
         if (session->coordinator >= 0)
             status = session->coordinator == control->options.rank ? lead(control)
                                                                    : follow(control, session->coordinator);

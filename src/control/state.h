@@ -205,7 +205,7 @@ struct weft_standing weft_own_standing(const struct weft_control *control);
 void weft_probe_answer(struct weft_control *control, struct link *link, const char *data, size_t bytes);
 void weft_probe_hear_laggard(struct weft_control *control, const struct laggard *laggard);
 
-/* ---- agreement.c ---- */
+/* ---- agreement.c and offers.c ---- */
 
 void weft_agreement_hear_offer(struct weft_control *control, int peer, struct offer offer);
 void weft_agreement_hear_refusal(struct weft_control *control, const struct refusal *refusal);
