@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_PORTS_PASSED = 16 };
+
 static int count_members(size_t bytes) {
     return (int)((bytes - sizeof(struct verdict)) / sizeof(struct member));
 }
@@ -126,19 +128,21 @@ static bool is_a_peers_port(const struct weft_control *control, uint16_t port) {
 
 /* It accepts nobody until the agreement is over. At a dead peer's port, it would make that peer seem silent.
  */
-// NOLINTNEXTLINE(misc-no-recursion): once for each dead rank of this host, at most
 static weft_status_t listen_anew(const struct weft_control *control, int *listener, uint16_t *port) {
-    weft_status_t status = weft_socket_listen_within(control->roster.cards[control->options.rank].address,
-                                                     control->options.settings->ports, listener, port);
-    int other = -1;
-    uint16_t other_port = 0;
-    if (status != WEFT_OK || !is_a_peers_port(control, *port) ||
-        listen_anew(control, &other, &other_port) != WEFT_OK)
-        return status;
-    weft_socket_stop_listening(*listener);
-    *listener = other;
-    *port = other_port;
-    return WEFT_OK;
+    union weft_address address = control->roster.cards[control->options.rank].address;
+    struct weft_ports ports = control->options.settings->ports;
+    int held[MOST_PORTS_PASSED], count = 0;
+    weft_status_t status = weft_socket_listen_within(address, ports, listener, port);
+    while (status == WEFT_OK && count < MOST_PORTS_PASSED && is_a_peers_port(control, *port)) {
+        int other = -1;
+        uint16_t other_port = 0;
+        if (weft_socket_listen_within(address, ports, &other, &other_port) != WEFT_OK) break;
+        held[count++] = *listener;
+        *listener = other;
+        *port = other_port;
+    }
+    while (count > 0) weft_socket_stop_listening(held[--count]);
+    return status;
 }
 
 weft_status_t weft_succession_open(struct weft_control *control, struct succession **opened) {

@@ -173,6 +173,7 @@ static void one_call_aborts_all(struct rank *self) {
     if (self->rank == 0) start(&aborter);
     EXPECT_ERROR(weft_barrier(comms[self->rank], NULL), WEFT_ABORTED, "rank 0 (host");
     if (self->rank == 0) pthread_join(aborter.thread, NULL);
+    meet(self); /* or rank 1 might leave the second before its turn has come */
     EXPECT_OK(weft_comm_destroy(comms[1]));
 }
 

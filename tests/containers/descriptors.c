@@ -1,12 +1,23 @@
 /* Ranks with few descriptors to spare, from none up to enough. */
 #include "containers/common.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 
 enum { MOST_SPARE = 200 };
+
+/* Weft finds this one, so the limit is as good as hard, though the test can lift it again. */
+__attribute__((visibility("default"))) int setrlimit(__rlimit_resource_t resource,
+                                                     const struct rlimit *limit) {
+    return resource == RLIMIT_NOFILE ? (errno = EPERM, -1) : prlimit(0, resource, limit, NULL);
+}
+
+static void set_limit(struct rlimit limit) {
+    EXPECT(prlimit(0, RLIMIT_NOFILE, &limit, NULL) == 0);
+}
 
 static rlim_t limit_that_leaves(int spare) {
     int fd = 0;
@@ -50,15 +61,14 @@ static bool works_with(struct rank *self, unsigned limited, int spare, struct po
     int root = self->nranks - 1;
     if (self->rank == root) EXPECT_OK(weft_get_unique_id(&id));
     EXPECT(getrlimit(RLIMIT_NOFILE, &usual) == 0);
-    if (includes(limited, self->rank))
-        EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit_that_leaves(spare), usual.rlim_max}) == 0);
+    if (includes(limited, self->rank)) set_limit((struct rlimit){limit_that_leaves(spare), usual.rlim_max});
     share(self, root, &id, sizeof id);
     weft_status_t status = self->rank == root ? WEFT_OK : work(self, id, memory);
     describe("with %d descriptors to spare", spare);
     if (status != WEFT_OK) expect_clear_error(includes(limited, self->rank), includes(limited, root));
     bool failed = is_true_of_any(self, status != WEFT_OK);
     leave(self);
-    EXPECT(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    set_limit(usual);
     return !failed;
 }
 
@@ -107,15 +117,14 @@ static void descriptors_run_out_after_joining(struct rank *self) {
     for (int limited = 0; limited < self->nranks; limited++) {
         rejoin(self, NULL);
         meet(self);
-        if (self->rank == limited)
-            EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit_that_leaves(0), usual.rlim_max}) == 0);
+        if (self->rank == limited) set_limit((struct rlimit){limit_that_leaves(0), usual.rlim_max});
         meet(self);
         weft_status_t status = try_call(self->comm, plain_call(BROADCAST, 1, 0));
         if (status == WEFT_OK) status = weft_barrier(self->comm, NULL);
         EXPECT(status != WEFT_OK && status != WEFT_TIMED_OUT);
         expect_clear_error(true, false);
         meet(self);
-        EXPECT(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+        set_limit(usual);
     }
 }
 
