@@ -105,6 +105,10 @@ typedef struct {
  * listen, and each rank may make its own copy. */
 WEFT_API weft_status_t weft_get_unique_id(weft_unique_id_t *id);
 
+/* The same, but this process serves the id whatever WEFT_ROOT says. It suits a framework, which makes many
+ * communicators and has its own way to pass their ids. */
+WEFT_API weft_status_t weft_serve_unique_id(weft_unique_id_t *id);
+
 /* Joins a communicator of host memory. Collective: it returns once all `nranks` ranks, processes or
  * threads, have joined. The settings are read now. On failure *comm is NULL.
  *
@@ -125,6 +129,23 @@ WEFT_API weft_status_t weft_comm_init_from_env(weft_comm_t *comm);
 WEFT_API weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
                                               int device);
 WEFT_API weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device);
+
+typedef struct {
+    size_t size;    /* the caller sets this to sizeof(weft_options_t), as the initializer does */
+    int device;     /* as above */
+    double timeout; /* seconds, in place of WEFT_TIMEOUT, unless it is negative */
+} weft_options_t;
+
+#define WEFT_OPTIONS_INITIALIZER \
+    { sizeof(weft_options_t), WEFT_ON_HOST, -1 }
+
+/* As weft_comm_init_rank(), with options. NULL means the initializer's. */
+WEFT_API weft_status_t weft_comm_init_rank_with(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
+                                                const weft_options_t *options);
+
+/* Replaces its WEFT_TIMEOUT on this rank, for calls that are waiting too. 0 is none. Local. No split, shrink
+ * or grow of it may run meanwhile. */
+WEFT_API weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds);
 
 /* How many GPUs Weft can use: 0 without a driver, in a build without CUDA, or with WEFT_DEVICE=host. */
 WEFT_API weft_status_t weft_device_count(int *count);
@@ -340,6 +361,16 @@ WEFT_API weft_status_t weft_group_end(void);
 /* Ends the outermost group and returns at once; the calls proceed in the background. The request must go to
  * weft_wait() exactly once, even if its communicators are destroyed first. On failure *request is NULL. */
 WEFT_API weft_status_t weft_group_end_async(weft_request_t *request);
+
+/* Ends the outermost group and runs it as weft_group_end() does, with *request set to NULL. But once nothing
+ * has moved for `seconds`, or if the group cannot run in this thread, it goes on as after
+ * weft_group_end_async(). So a program can stay responsive, and yet pay no wake-ups for a quick call. */
+WEFT_API weft_status_t weft_group_end_within(double seconds, weft_request_t *request);
+
+/* Has notify(context) called once, as soon as weft_wait() would not block: now, or in the thread that
+ * finishes the request. It must be brief, and make no call of Weft's. weft_wait() returns only after it has.
+ * A request takes one such function. */
+WEFT_API weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context), void *context);
 
 /* Sets *done to 1 if weft_wait() would not block, else to 0. */
 WEFT_API weft_status_t weft_test(weft_request_t request, int *done);

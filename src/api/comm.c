@@ -97,6 +97,14 @@ void weft_comm_fail_start(weft_comm_t comm, weft_status_t status) {
     weft_set_error("%s", cause);
 }
 
+weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds) {
+    if (!comm) return weft_refuse_null("the communicator");
+    int64_t timeout = 0;
+    weft_status_t status = weft_take_seconds(__func__, seconds, &timeout);
+    if (status == WEFT_OK) comm->settings.timeout = timeout;
+    return status;
+}
+
 /* ---- Aborting ---- */
 
 static void abort_one(weft_comm_t comm) {

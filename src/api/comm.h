@@ -85,4 +85,13 @@ void weft_operators_free(weft_comm_t comm);
 #define weft_refuse(...) weft_fail(WEFT_INVALID_ARGUMENT, __VA_ARGS__)
 #define weft_refuse_null(what) weft_refuse("%s: %s is NULL", __func__, what)
 
+/* Only 0 becomes 0, and more than a lifetime becomes that. */
+static inline weft_status_t weft_take_seconds(const char *function, double seconds, int64_t *time) {
+    const double lifetime = 3e9;
+    if (!(seconds >= 0)) return weft_refuse("%s: the time is %g s, not 0 or more", function, seconds);
+    *time = (int64_t)((seconds < lifetime ? seconds : lifetime) * WEFT_SECOND);
+    if (*time == 0 && seconds > 0) *time = 1;
+    return WEFT_OK;
+}
+
 #endif

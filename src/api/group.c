@@ -152,12 +152,18 @@ static void start(struct weft_request *request, struct calls calls) {
     }
 }
 
-static weft_status_t run(struct calls calls) {
-    if (!calls.first) return WEFT_OK;
-    weft_comm_t comm = calls.first->comm;
+/* The host communicator that all the calls share, or NULL. */
+static weft_comm_t only_host(struct calls calls) {
+    weft_comm_t comm = calls.first ? calls.first->comm : NULL;
     const struct noted *other = calls.first;
     while (other && other->comm == comm) other = other->next;
-    if (!other && !comm->gpu) {
+    return comm && !other && !comm->gpu ? comm : NULL;
+}
+
+static weft_status_t run(struct calls calls) {
+    if (!calls.first) return WEFT_OK;
+    weft_comm_t comm = only_host(calls);
+    if (comm) {
         struct weft_queue all = take_share(calls.first, NULL);
         return weft_progress_run(&comm->progress, &all, calls.count);
     }
@@ -195,11 +201,10 @@ weft_status_t weft_group_end(void) {
     return status;
 }
 
-weft_status_t weft_group_end_async(weft_request_t *request) {
-    if (!request) return weft_refuse_null("the pointer for the request");
-    *request = NULL;
+/* With no patience, this thread does none of the work. */
+static weft_status_t end_with_request(const char *function, int64_t patience, weft_request_t *request) {
     if (this_group.depth != 1)
-        return weft_fail(WEFT_INVALID_USAGE, "%s: %s", __func__,
+        return weft_fail(WEFT_INVALID_USAGE, "%s: %s", function,
                          this_group.depth ? "only the outermost group can end this way"
                                           : "this thread has no group open");
     struct calls calls;
@@ -211,9 +216,41 @@ weft_status_t weft_group_end_async(weft_request_t *request) {
         return weft_fail_memory("a request");
     }
     started->calls = calls;
-    start(&started->request, calls);
     *request = &started->request;
+    weft_comm_t comm = patience > 0 ? only_host(calls) : NULL;
+    if (comm) {
+        weft_request_init(*request, calls.count);
+        struct weft_queue all = take_share(calls.first, *request);
+        weft_progress_attempt(&comm->progress, &all, *request, patience);
+    } else {
+        start(*request, calls);
+    }
     return WEFT_OK;
+}
+
+weft_status_t weft_group_end_async(weft_request_t *request) {
+    if (!request) return weft_refuse_null("the pointer for the request");
+    *request = NULL;
+    return end_with_request(__func__, 0, request);
+}
+
+weft_status_t weft_group_end_within(double seconds, weft_request_t *request) {
+    if (!request) return weft_refuse_null("the pointer for the request");
+    *request = NULL;
+    int64_t patience = 0;
+    weft_status_t status = weft_take_seconds(__func__, seconds, &patience);
+    if (status == WEFT_OK) status = end_with_request(__func__, patience, request);
+    if (status != WEFT_OK || !weft_request_is_done(*request)) return status;
+    status = weft_wait(*request);
+    *request = NULL;
+    return status;
+}
+
+weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context), void *context) {
+    if (!request || !notify) return weft_refuse_null(request ? "the function" : "the request");
+    return weft_request_on_done(request, notify, context)
+               ? WEFT_OK
+               : weft_fail(WEFT_INVALID_USAGE, "%s: the request has such a function already", __func__);
 }
 
 weft_status_t weft_test(weft_request_t request, int *done) {

@@ -44,6 +44,13 @@ weft_status_t weft_get_unique_id(weft_unique_id_t *id) {
     return *settings.root ? weft_id_for_venue(&settings, &venue, NULL, id) : weft_id_create(&settings, id);
 }
 
+weft_status_t weft_serve_unique_id(weft_unique_id_t *id) {
+    if (!id) return weft_refuse_null("the pointer for the id");
+    struct weft_settings settings;
+    weft_status_t status = weft_settings_read(&settings);
+    return status == WEFT_OK ? weft_id_create(&settings, id) : status;
+}
+
 static weft_status_t ask_launcher(weft_comm_t comm, struct weft_start *start) {
     struct weft_launcher launcher;
     weft_status_t status = weft_launcher_detect(&comm->settings, &launcher);
@@ -58,15 +65,34 @@ static void show(weft_comm_t *place, weft_comm_t comm) {
     atomic_store_explicit((_Atomic(weft_comm_t) *)place, comm, memory_order_relaxed);
 }
 
+static weft_status_t read_settings(const char *function, const weft_options_t *options,
+                                   struct weft_settings *settings) {
+    if (options->size < sizeof *options)
+        return weft_refuse("%s: the options' size is %zu: start from WEFT_OPTIONS_INITIALIZER", function,
+                           options->size);
+    weft_status_t status = weft_settings_read(settings);
+    int64_t timeout = 0;
+    if (status != WEFT_OK || options->timeout < 0) return status;
+    status = weft_take_seconds(function, options->timeout, &timeout);
+    settings->timeout = timeout;
+    return status;
+}
+
+static weft_options_t on(int device) {
+    weft_options_t options = WEFT_OPTIONS_INITIALIZER;
+    options.device = device;
+    return options;
+}
+
 /* `given` is NULL where the environment tells. */
 static weft_status_t init(const char *function, weft_comm_t *place, const struct weft_start *given,
-                          int device) {
+                          const weft_options_t *options) {
     if (!place) return weft_refuse("%s: the pointer for the communicator is NULL", function);
     struct weft_start start = given ? *given : (struct weft_start){0};
     struct weft_settings settings;
     weft_comm_t comm = NULL;
-    weft_status_t status = weft_settings_read(&settings);
-    if (status == WEFT_OK) status = weft_comm_new(NULL, &settings, device, &comm);
+    weft_status_t status = read_settings(function, options, &settings);
+    if (status == WEFT_OK) status = weft_comm_new(NULL, &settings, options->device, &comm);
     show(place, comm);
     if (status == WEFT_OK && !given) status = ask_launcher(comm, &start);
     if (status == WEFT_OK) status = weft_comm_start(comm, &start);
@@ -80,11 +106,20 @@ static weft_status_t init(const char *function, weft_comm_t *place, const struct
 
 weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
                                      int device) {
-    return init(__func__, comm, &(struct weft_start){.id = id, .nranks = nranks, .rank = rank}, device);
+    weft_options_t options = on(device);
+    return init(__func__, comm, &(struct weft_start){.id = id, .nranks = nranks, .rank = rank}, &options);
+}
+
+weft_status_t weft_comm_init_rank_with(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
+                                       const weft_options_t *options) {
+    const weft_options_t usual = WEFT_OPTIONS_INITIALIZER;
+    return init(__func__, comm, &(struct weft_start){.id = id, .nranks = nranks, .rank = rank},
+                options ? options : &usual);
 }
 
 weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device) {
-    return init(__func__, comm, NULL, device);
+    weft_options_t options = on(device);
+    return init(__func__, comm, NULL, &options);
 }
 
 weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank) {

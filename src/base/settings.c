@@ -54,6 +54,8 @@ static const struct setting table[] = {
      .help = "Instructions for reductions on the CPU: auto, scalar, avx2, avx512 or neon"},
     {"WEFT_DEVICE", FIELD(CHOICE, device), CHOICES("auto", "host|cpu"), .fallback = "auto",
      .help = "Where the buffers of libnccl.so.2's communicators are: auto or host"},
+    {"WEFT_AS_GLOO", FIELD(FLAG, as_gloo), .fallback = "off",
+     .help = "Serve the process groups for which PyTorch is asked for \"gloo\": on or off"},
     {"WEFT_DEBUG", "NCCL_DEBUG", FIELD(CHOICE, debug),
      CHOICES("warn|warning|" WEFT_WORDS_OFF, "info|" WEFT_WORDS_ON, "trace|debug"), .fallback = "warn",
      .help = "What to log on standard error: warn, info or trace"},

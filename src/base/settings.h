@@ -21,6 +21,7 @@ struct weft_settings {
     int lanes;                          /* 0 is automatic */
     size_t slice_bytes;                 /* 0 is automatic; at most WEFT_SLOT_BYTES */
     bool deterministic;
+    bool as_gloo;   /* only checked here: the Python package reads it, before it loads the library */
     int accumulate; /* enum weft_accumulate */
     int gpu_blocks, gpu_threads;
     int in_switch, single_copy, gpu_direct; /* enum weft_switch */
@@ -40,8 +41,9 @@ struct weft_settings {
     char root[WEFT_SETTING_BYTES];
     char token[WEFT_SETTING_BYTES];
     struct weft_ports ports;
-    int rank, world_size;                        /* -1 where unset */
-    int64_t timeout, peer_timeout, rail_timeout; /* nanoseconds; 0 is none */
+    int rank, world_size;               /* -1 where unset */
+    int64_t peer_timeout, rail_timeout; /* nanoseconds; 0 is none */
+    _Atomic int64_t timeout;            /* likewise; weft_comm_set_timeout() may change it under a wait */
 };
 
 /* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. */

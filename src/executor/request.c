@@ -6,6 +6,7 @@ void weft_request_init(struct weft_request *request, size_t operations) {
     pthread_mutex_init(&request->lock, NULL);
     pthread_cond_init(&request->done, NULL);
     request->pending = operations;
+    request->notify = NULL;
     request->status = WEFT_OK;
 }
 
@@ -15,8 +16,20 @@ void weft_request_finish(struct weft_request *request, weft_status_t status, con
         request->status = status;
         snprintf(request->message, sizeof request->message, "%s", message);
     }
-    if (--request->pending == 0) pthread_cond_broadcast(&request->done);
+    if (--request->pending == 0) {
+        if (request->notify) request->notify(request->context);
+        pthread_cond_broadcast(&request->done);
+    }
     pthread_mutex_unlock(&request->lock);
+}
+
+bool weft_request_on_done(struct weft_request *request, void (*notify)(void *context), void *context) {
+    pthread_mutex_lock(&request->lock);
+    bool is_first = !request->notify;
+    if (is_first) request->notify = notify, request->context = context;
+    if (is_first && request->pending == 0) notify(context);
+    pthread_mutex_unlock(&request->lock);
+    return is_first;
 }
 
 bool weft_request_is_done(struct weft_request *request) {

@@ -11,6 +11,8 @@ struct weft_request {
     pthread_mutex_t lock;
     pthread_cond_t done;
     size_t pending;
+    void (*notify)(void *context); /* or NULL */
+    void *context;
     weft_status_t status; /* of the first failure */
     char message[WEFT_MESSAGE_BYTES];
 };
@@ -19,6 +21,9 @@ void weft_request_init(struct weft_request *request, size_t operations);
 
 /* Ends one operation. After the last, the request and its operations may vanish at any moment. */
 void weft_request_finish(struct weft_request *request, weft_status_t status, const char *message);
+
+/* Returns false if it has such a function already. */
+bool weft_request_on_done(struct weft_request *request, void (*notify)(void *context), void *context);
 
 bool weft_request_is_done(struct weft_request *request);
 

@@ -3,7 +3,9 @@
 #include "api/trial.h"
 #include "support/job.h"
 
+#include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 static void note_collectives(struct trial *trials, const struct rank *self, uint64_t seed) {
     for (enum collective collective = 0; collective < COLLECTIVES; collective++) {
@@ -61,6 +63,58 @@ static void work_proceeds_in_the_background(struct rank *self) {
     leave(self);
     if (request) EXPECT_OK(weft_wait(request));
     finish_all(trials);
+}
+
+static void count_up(void *counter) {
+    ++*(atomic_int *)counter;
+}
+
+/* Rank 1 starts only once rank 0 has its thread back. */
+static void a_stalled_group_goes_on_in_the_background(struct rank *self) {
+    struct trial trials[COLLECTIVES];
+    weft_request_t request = NULL;
+    atomic_int notices = 0;
+    if (self->rank == 1) meet(self);
+    EXPECT_OK(weft_group_start());
+    note_collectives(trials, self, 1);
+    EXPECT_ERROR(weft_group_end_within(NAN, &request), WEFT_INVALID_ARGUMENT, "not 0 or more");
+    EXPECT_OK(weft_group_end_within(self->rank == 0 ? 0.002 : INFINITY, &request));
+    if (self->rank == 0) {
+        EXPECT_OK(weft_on_done(request, count_up, &notices));
+        EXPECT_ERROR(weft_on_done(request, count_up, &notices), WEFT_INVALID_USAGE, "already");
+        EXPECT(notices == 0);
+        meet(self);
+        while (notices == 0) sleep_us(100);
+    }
+    /* Between nodes, the progress thread may have had the engine. */
+    EXPECT(self->rank == 0 || !request || self->job->layout[1] != 'a');
+    if (request) EXPECT_OK(weft_wait(request));
+    EXPECT(notices == (self->rank == 0));
+    finish_all(trials);
+
+    EXPECT_OK(weft_group_start());
+    EXPECT_OK(weft_group_end_async(&request));
+    EXPECT_OK(weft_on_done(request, count_up, &notices));
+    EXPECT(notices == 1 + (self->rank == 0));
+    EXPECT_OK(weft_wait(request));
+}
+
+static void impatient_groups_keep_their_order(struct rank *self) {
+    uint64_t state = (uint64_t)self->rank;
+    for (int round = 0; round < repeats(12); round++) {
+        struct trial trials[2][COLLECTIVES];
+        weft_request_t requests[2];
+        for (int i = 0; i < 2; i++) {
+            sleep_us(draw_below(&state, 400));
+            EXPECT_OK(weft_group_start());
+            note_collectives(trials[i], self, (uint64_t)round + (uint64_t)i);
+            EXPECT_OK(weft_group_end_within(1e-6 * draw_below(&state, 300), &requests[i]));
+        }
+        for (int i = 0; i < 2; i++) {
+            if (requests[i]) EXPECT_OK(weft_wait(requests[i]));
+            finish_all(trials[i]);
+        }
+    }
 }
 
 /* The ranks name the two communicators in opposite orders, which only a concurrent group survives. */
@@ -135,6 +189,10 @@ int main(int argc, char **argv) {
         JOB(asynchronous_and_blocking_calls_keep_their_order, "aaa", .threads = true),
         JOB(asynchronous_and_blocking_calls_keep_their_order, "aab"),
         JOB(work_proceeds_in_the_background, "aab"),
+        JOB(a_stalled_group_goes_on_in_the_background, "aa"),
+        JOB(a_stalled_group_goes_on_in_the_background, "ab"),
+        JOB(impatient_groups_keep_their_order, "aaa"),
+        JOB(impatient_groups_keep_their_order, "aab"),
         JOB(a_group_spans_communicators, "aab"),
         JOB(threads_share_a_communicator, "aa"),
         JOB(threads_share_a_communicator, "ab"),

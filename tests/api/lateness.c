@@ -107,6 +107,23 @@ static void time_asleep_is_nobodys_fault(struct rank *self) {
     check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
 }
 
+static void the_program_sets_the_timeout(struct rank *self) {
+    weft_options_t options = WEFT_OPTIONS_INITIALIZER, blank = {0};
+    weft_unique_id_t id;
+    if (self->rank == 0) EXPECT_OK(weft_serve_unique_id(&id));
+    share(self, 0, &id, sizeof id);
+    EXPECT_ERROR(weft_comm_init_rank_with(&self->comm, 2, id, self->rank, &blank), WEFT_INVALID_ARGUMENT,
+                 "WEFT_OPTIONS_INITIALIZER");
+    options.timeout = 0;
+    EXPECT_OK(weft_comm_init_rank_with(&self->comm, 2, id, self->rank, &options));
+    if (self->rank == 1) sleep_us(400000);
+    check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    EXPECT_ERROR(weft_comm_set_timeout(self->comm, -1), WEFT_INVALID_ARGUMENT, "not 0 or more");
+    EXPECT_OK(weft_comm_set_timeout(self->comm, 0.125));
+    if (self->rank == 0) (void)try_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    EXPECT_ERROR(await_failure(self), WEFT_TIMED_OUT, "has waited 0.125 s");
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(every_waiter_names_the_late_rank, "aaabb", .settings = "WEFT_TIMEOUT=3 WEFT_ALGO=ring"),
@@ -118,6 +135,8 @@ int main(int argc, char **argv) {
             .settings = "WEFT_TIMEOUT=1.5 UNRULY_DELAY_MS=100000"),
         JOB(a_stopped_rank_is_not_called_alive, "aaaa", .settings = "WEFT_TIMEOUT=1.5 WEFT_ALGO=ring"),
         JOB(other_traffic_hides_nothing, "aa", .settings = "WEFT_TIMEOUT=1"),
+        JOB(the_program_sets_the_timeout, "aa", .unjoined = true,
+            .settings = "WEFT_TIMEOUT=0.05 WEFT_ROOT=not-an-address"),
         JOB(time_asleep_is_nobodys_fault, "aa", .settings = "WEFT_TIMEOUT=2"),
     };
     return run_jobs(jobs, on_gpu() ? 3 : LENGTH(jobs), argc, argv);

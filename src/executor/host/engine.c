@@ -124,7 +124,8 @@ static void idle(struct weft_engine *engine) {
     int64_t until = weft_stall_examine(engine);
     if (weft_fault_status(&engine->fault) != WEFT_OK)
         until = engine->mourning ? stall->wait.since + grace_after_death : 0;
-    weft_mesh_sleep(&engine->mesh, &stall->wait, until);
+    int64_t leaves = weft_deadline(stall->wait.since, engine->patience);
+    weft_mesh_sleep(&engine->mesh, &stall->wait, until < leaves ? until : leaves);
     weft_mesh_cancel_sleep(&engine->mesh);
     stall->announced = false;
 }

@@ -35,6 +35,7 @@ struct weft_engine {
     struct weft_queue finished;    /* for the owner to report: with the fault if `broken`, else as done */
     bool running, mourning, broken;
     struct weft_stall stall;
+    int64_t patience;                /* of an owner that leaves after so long a stall, or 0 */
     struct weft_vigil of_collective; /* which other traffic must not hide */
     struct weft_vigil of_all;        /* a receive may well wait for long while other calls go on */
     unsigned idle_turns;             /* of the collective */
@@ -53,6 +54,13 @@ static inline bool weft_engine_is_busy(const struct weft_engine *engine) {
     return engine->collectives.first || engine->post.open > 0 ||
            (engine->mesh.suspicion.status != WEFT_OK && !engine->broken) ||
            (engine->mesh.net && weft_mesh_needs_polling(&engine->mesh));
+}
+
+/* A crowded wait yields, and may be gone for a time slice before it reads the clock. */
+static inline bool weft_engine_is_out_of_patience(const struct weft_engine *engine) {
+    const struct weft_wait *wait = &engine->stall.wait;
+    int64_t unseen = wait->crowded && wait->spins > 0 ? WEFT_MILLISECOND : 0;
+    return engine->patience > 0 && wait->now - wait->since + unseen >= engine->patience;
 }
 
 /* Does what can be done now. If that is nothing and the engine is busy, it waits a while: until a peer acts,

@@ -172,22 +172,60 @@ static weft_status_t run_as_owner(struct weft_progress *progress, struct weft_qu
     return engine->broken ? weft_fault_report(&engine->fault) : WEFT_OK;
 }
 
-weft_status_t weft_progress_run(struct weft_progress *progress, struct weft_queue *operations, size_t count) {
-    /* Acquire and release: each owner sees the engine as the one before left it. */
+/* Acquire, with the release below: each owner sees the engine as the one before left it. */
+static bool take_engine(struct weft_progress *progress) {
     unsigned state = 0;
-    if (!atomic_compare_exchange_strong_explicit(&progress->state, &state, OWNED, memory_order_acquire,
-                                                 memory_order_relaxed))
-        return run_through_inbox(progress, operations, count);
-    weft_status_t status = run_as_owner(progress, operations, count);
-    state = OWNED;
+    return atomic_compare_exchange_strong_explicit(&progress->state, &state, OWNED, memory_order_acquire,
+                                                   memory_order_relaxed);
+}
+
+static void return_engine(struct weft_progress *progress) {
+    unsigned state = OWNED;
     if (!progress->disturbed && !weft_engine_is_busy(&progress->engine) &&
         atomic_compare_exchange_strong_explicit(&progress->state, &state, 0, memory_order_release,
                                                 memory_order_relaxed))
-        return status;
+        return;
     pthread_mutex_lock(&progress->lock);
     let_go(progress);
     pthread_mutex_unlock(&progress->lock);
+}
+
+weft_status_t weft_progress_run(struct weft_progress *progress, struct weft_queue *operations, size_t count) {
+    if (!take_engine(progress)) return run_through_inbox(progress, operations, count);
+    weft_status_t status = run_as_owner(progress, operations, count);
+    return_engine(progress);
     return status;
+}
+
+/* Without a thread to go on with the work, it fails the communicator, which ends that work. */
+static bool can_leave(struct weft_progress *progress) {
+    pthread_mutex_lock(&progress->lock);
+    weft_status_t status = start_thread(progress);
+    pthread_mutex_unlock(&progress->lock);
+    if (status == WEFT_OK) return true;
+    weft_control_fail(progress->engine.mesh.options.control, status, weft_error_text());
+    progress->engine.patience = 0;
+    return false;
+}
+
+void weft_progress_attempt(struct weft_progress *progress, struct weft_queue *operations,
+                           struct weft_request *request, int64_t patience) {
+    struct weft_engine *engine = &progress->engine;
+    if (!take_engine(progress)) {
+        weft_progress_submit(progress, operations);
+        return;
+    }
+    size_t count = request->pending;
+    engine->patience = patience;
+    weft_engine_add(engine, operations);
+    do {
+        turn(progress);
+        for (struct weft_operation *each = engine->finished.first; each; each = each->next)
+            count -= each->request == request;
+        report(&engine->finished, outcome(engine), engine->fault.message);
+    } while (count > 0 && !(weft_engine_is_out_of_patience(engine) && can_leave(progress)));
+    engine->patience = 0;
+    return_engine(progress);
 }
 
 void weft_progress_stop(struct weft_progress *progress) {

@@ -31,6 +31,11 @@ void weft_progress_notify(struct weft_progress *progress);
 /* Runs `count` operations, whose `request` is NULL, and returns the first failure. */
 weft_status_t weft_progress_run(struct weft_progress *progress, struct weft_queue *operations, size_t count);
 
+/* As weft_progress_submit(), but if the engine is free, this thread runs them until `request`, which is
+ * theirs alone, is done or nothing has moved for `patience`, which is not 0. */
+void weft_progress_attempt(struct weft_progress *progress, struct weft_queue *operations,
+                           struct weft_request *request, int64_t patience);
+
 /* Starts operations, each of which will be reported to its request, failures included. */
 void weft_progress_submit(struct weft_progress *progress, struct weft_queue *operations);
 
