@@ -1,0 +1,121 @@
+#include "communicator.hpp"
+
+#include "errors.hpp"
+#include "per_process.hpp"
+
+#include <unistd.h>
+
+namespace weft {
+namespace {
+
+constexpr milliseconds last_moment{1000};
+
+struct Register {
+    std::mutex lock;
+    std::vector<std::weak_ptr<Communicator>> communicators;
+};
+
+std::vector<std::shared_ptr<Communicator>> living() {
+    auto &all = per_process<Register>();
+    std::vector<std::shared_ptr<Communicator>> found;
+    std::lock_guard held(all.lock);
+    for (const auto &each : all.communicators)
+        if (auto alive = each.lock()) found.push_back(std::move(alive));
+    return found;
+}
+
+} // namespace
+
+Communicator::Use::Use(std::shared_ptr<Communicator> communicator, bool is_collective)
+    : communicator_(std::move(communicator)), is_collective_(is_collective) {
+    std::lock_guard held(communicator_->lock_);
+    if (communicator_->is_closing_) std::rethrow_exception(failure("the process group has been destroyed"));
+    communicator_->uses_++;
+    communicator_->collectives_ += is_collective_;
+}
+
+Communicator::Use::~Use() {
+    std::lock_guard held(communicator_->lock_);
+    communicator_->uses_--;
+    communicator_->collectives_ -= is_collective_;
+    communicator_->changed_.notify_all();
+}
+
+weft_comm_t Communicator::Use::handle() const {
+    return communicator_->handle_;
+}
+
+std::shared_ptr<Communicator> Communicator::open(const Meeting &meeting, std::string where) {
+    auto made = std::make_shared<Communicator>(meeting, std::move(where));
+    auto &all = per_process<Register>();
+    std::lock_guard held(all.lock);
+    std::erase_if(all.communicators, [](const auto &each) { return each.expired(); });
+    all.communicators.push_back(made);
+    return made;
+}
+
+Communicator::Communicator(const Meeting &meeting, std::string where)
+    : where_(std::move(where)), process_(getpid()), handle_(meet(meeting)) {
+}
+
+Communicator::~Communicator() {
+    if (handle_) weft_comm_destroy(handle_);
+}
+
+std::string Communicator::describe(std::string_view call) const {
+    return std::string(call) + where_;
+}
+
+weft_status_t Communicator::status() {
+    std::lock_guard held(lock_);
+    return handle_ ? weft_comm_check(handle_) : WEFT_OK;
+}
+
+std::exception_ptr Communicator::fault(std::string_view call) {
+    weft_status_t found = status();
+    return found == WEFT_OK ? nullptr : failure_of(found, describe(call));
+}
+
+void Communicator::abort() {
+    std::lock_guard held(lock_);
+    if (handle_) weft_comm_abort(handle_);
+}
+
+void Communicator::set_timeout(milliseconds timeout) {
+    std::lock_guard held(lock_);
+    if (handle_)
+        check(weft_comm_set_timeout(handle_, std::chrono::duration<double>(timeout).count()), "the timeout");
+}
+
+void Communicator::lose_patience() {
+    std::lock_guard held(lock_);
+    has_patience_ = false;
+}
+
+void Communicator::close(bool is_patient) {
+    if (process_ != getpid()) return;
+    WithoutGil released;
+    if (is_patient)
+        wait_until(lock_, changed_, never, [this] { return collectives_ == 0 || !has_patience_; });
+    std::unique_lock held(lock_);
+    is_closing_ = true;
+    auto is_unused = [this] { return uses_ == 0; };
+    if (!changed_.wait_for(held, last_moment, is_unused)) weft_comm_abort(handle_);
+    changed_.wait(held, is_unused);
+    weft_comm_t handle = std::exchange(handle_, nullptr);
+    held.unlock();
+    if (handle) weft_comm_destroy(handle);
+}
+
+void Communicator::close_all() {
+    for (const auto &each : living()) each->close(false);
+}
+
+void Communicator::abort_busy() {
+    for (const auto &each : living()) {
+        std::lock_guard held(each->lock_);
+        if (each->uses_ > 0) weft_comm_abort(each->handle_);
+    }
+}
+
+} // namespace weft

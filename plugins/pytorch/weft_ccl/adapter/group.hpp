@@ -1,0 +1,76 @@
+/* A process group's communicators, and which of them runs a call. The host's is made at once. A GPU's is made
+ * by its first call, since only a tensor says which GPU a rank uses. */
+#pragma once
+
+#include "work.hpp"
+
+#include <map>
+
+namespace weft {
+
+class Group {
+  public:
+    struct Identity {
+        std::string backend; /* the name that it serves under */
+        c10::intrusive_ptr<c10d::Store> store;
+        int rank, size;
+        milliseconds timeout;              /* negative for WEFT_TIMEOUT */
+        std::vector<int64_t> global_ranks; /* empty for the world */
+
+        int64_t global_rank(int member) const {
+            return global_ranks.empty() ? member : global_ranks[member];
+        }
+    };
+
+    explicit Group(Identity identity);
+
+    Identity identity();
+    uint64_t calls() const;
+
+    WorkHandle start(Call call);
+
+    /* Until the batch ends, calls are only noted, and have no work. */
+    void start_batch();
+    WorkHandle end_batch();
+    bool is_batching();
+
+    /* Collective. */
+    void connect(at::Device gpu);
+
+    /* Waits for the current stream and the collectives of each GPU in use, and throws their failure. */
+    void await_gpus(milliseconds timeout);
+
+    /* Collective. The group keeps the tensor until the second of these, or its own end. */
+    void register_tensor(const Tensor &tensor);
+    void deregister_tensor(const Tensor &tensor);
+
+    /* The first failure of any communicator. */
+    weft_status_t status();
+    void set_timeout(milliseconds timeout);
+    void abort();
+    void close();
+
+  private:
+    static constexpr int everyone = -1;
+
+    struct Link {
+        std::shared_ptr<Communicator> communicator;
+        c10::Stream side;
+    };
+
+    /* A lone send or receive must not need the other ranks, so each pair has a communicator of its own. */
+    Link link(at::Device gpu, int partner);
+    std::shared_ptr<Communicator> communicator_for(at::Device device);
+    std::vector<std::shared_ptr<Communicator>> communicators();
+
+    std::mutex lock_;
+    Identity identity_;
+    const std::shared_ptr<Communicator> host_;
+    std::atomic<uint64_t> calls_ = 0;
+    std::map<std::pair<int, c10::DeviceIndex>, Link> links_; /* by partner and GPU */
+    std::multimap<const void *, std::pair<Tensor, weft_registration_t>> registered_;
+    std::optional<Call> batch_;
+    bool is_over_ = false; /* aborted or closed */
+};
+
+} // namespace weft

@@ -1,0 +1,104 @@
+"""Making and ending groups."""
+
+import os
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+from ranks import on_ranks, run
+
+
+def sum_of_ranks(me, group=None):
+    dist.all_reduce(tensor := torch.tensor(me.rank), group=group)
+    return tensor.item()
+
+
+@on_ranks("aabb", backend=None)
+def test_subgroups(me):
+    os.environ["WEFT_ROOT"] = "not an address"
+    me.join()
+    for members in [1, 3], [2], [0, 1, 2]:
+        group = dist.new_group(members)
+        assert sum_of_ranks(me, group) == sum(members) if me.rank in members else group == -100
+    pair, _ = dist.new_subgroups(2)
+    assert sum_of_ranks(me, pair) == [1, 5][me.rank // 2]
+    dist.destroy_process_group(pair)
+    assert sum_of_ranks(me) == 6
+    split = dist.group.WORLD.split_group([me.rank % 2, me.rank % 2 + 2], group_name=f"split{me.rank % 2}")
+    split.allreduce([tensor := torch.tensor(me.rank)]).wait()
+    assert (split.rank(), tensor.item()) == (me.rank // 2, [2, 4][me.rank % 2])
+
+
+def join_and_sum(me, name):
+    me.join(name)
+    dist.barrier()
+    assert sum_of_ranks(me) == 1
+
+
+@pytest.mark.parametrize("name", ["WEFT", "cpu:weft", "cpu:weft,cuda:weft"])
+def test_ways_to_name_it(name):
+    run(join_and_sum, backend=None, name=name)
+
+
+@on_ranks("aaa", backend=None)
+def test_a_store_serves_again(me):
+    for _ in range(10):
+        me.join()
+        assert sum_of_ranks(me) == 3
+        dist.destroy_process_group()
+
+
+@on_ranks(backend=None)
+def test_a_rank_that_never_comes(me):
+    if me.rank == 0:
+        with pytest.raises(dist.DistBackendError, match="rank 1 .*arrived"):
+            me.join(timeout=timedelta(seconds=1))
+    else:
+        me.folder += "/elsewhere"
+        os.mkdir(me.folder)
+        with pytest.raises(dist.DistBackendError, match="rank 0 has not come"):
+            me.join(timeout=timedelta(seconds=1))
+
+
+@on_ranks("a", backend=None)
+def test_a_bad_setting_is_named(me):
+    os.environ["WEFT_LANES"] = "many"
+    with pytest.raises(ValueError, match="WEFT_LANES"):
+        me.join()
+
+
+@on_ranks("aaa", killed=[1])
+def test_shrinking_after_a_death(me):
+    me.meet()
+    if me.rank == 1:
+        me.die()
+    with pytest.raises(dist.DistBackendError):
+        sum_of_ranks(me)
+    assert sum_of_ranks(me, dist.shrink_group([1])) == 2
+
+
+@on_ranks()
+def test_destroying_finishes_collectives_but_not_a_lone_receive(me):
+    group = dist.new_group()
+    receiving = dist.irecv(torch.zeros(1), group=group)
+    dist.destroy_process_group(group)
+    with pytest.raises(dist.DistBackendError):
+        receiving.wait()
+    with pytest.raises(dist.DistBackendError, match="destroyed"):
+        group.allreduce([torch.ones(1)])
+    dist.all_reduce(tensor := torch.ones(1 << 22), async_op=True)
+    dist.destroy_process_group()
+    assert tensor.eq(2).all()
+
+
+@on_ranks()
+def test_a_group_leaves_no_descriptor(me):
+    def descriptors_after_a_group():
+        group = dist.new_group()
+        assert sum_of_ranks(me, group) == 1
+        dist.destroy_process_group(group)
+        dist.barrier()
+        return len(os.listdir("/proc/self/fd"))
+
+    assert min(descriptors_after_a_group() for _ in range(3)) >= min(descriptors_after_a_group() for _ in range(3))
