@@ -150,10 +150,10 @@ def test_uneven_blocks(me):
 
 
 @on_ranks()
-def test_one_rank_may_leave_out_equal_splits(me):
+def test_all_ranks_give_splits_or_none(me):
     splits = [[2, 2], [2, 2]] if me.rank == 0 else []
-    dist.all_to_all_single(tensor := torch.zeros(4), torch.arange(4.0) + 10 * me.rank, *splits)
-    assert tensor.tolist() == [[0, 1, 10, 11], [2, 3, 12, 13]][me.rank]
+    with pytest.raises(dist.DistBackendError, match="called all_to_all_v"):
+        dist.all_to_all_single(torch.zeros(4), torch.ones(4), *splits)
 
 
 @on_ranks()
@@ -183,8 +183,8 @@ def test_autograd_and_inference_tensors(me):
         tensor = with_gaps(torch.ones(100_000))
         dist.all_reduce(tensor, async_op=True).wait()
         assert tensor.eq(2).all()
-    dist.all_reduce(tensor := torch.tensor([1j]).conj())
-    assert tensor.tolist() == [-2j]
+    all_gather_single(tensor := torch.zeros(2), torch.tensor([1j]).conj().imag)
+    assert tensor.tolist() == [-1, -1]
 
 
 @on_ranks("aaa")

@@ -194,7 +194,7 @@ def test_monitored_barrier(me):
 
 def backward():
     model = DistributedDataParallel(torch.nn.Linear(2, 2))
-    return model(torch.ones(2)).sum().backward
+    return lambda: model(torch.ones(2)).sum().backward()
 
 
 def interrupt(me, prepare):
