@@ -31,6 +31,11 @@ def receiving():
     dist.recv(torch.ones(1), 1)
 
 
+def backward():
+    model = DistributedDataParallel(torch.nn.Linear(2, 2))
+    return lambda: model(torch.ones(2)).sum().backward()
+
+
 @on_ranks()
 def test_work_proceeds_while_the_program_does_not_call(me):
     tensor = torch.ones(1 << 22, 2)[:, 0]
@@ -91,6 +96,7 @@ def test_threads_share_a_group(me):
 
 
 def survive(me, call):
+    call = backward() if call is backward else call
     me.meet()
     if me.rank == 1:
         later(me.die)
@@ -101,7 +107,7 @@ def survive(me, call):
         dist.barrier()
 
 
-@pytest.mark.parametrize("call", [blocking, waiting, receiving])
+@pytest.mark.parametrize("call", [blocking, waiting, receiving, backward])
 def test_a_dead_rank_is_named(call):
     run(survive, "aab", killed=[1], call=call)
 
@@ -190,11 +196,6 @@ def test_monitored_barrier(me):
         with pytest.raises(dist.DistBackendError, match=words[me.rank]):
             dist.monitored_barrier(timeout=timedelta(seconds=2), wait_all_ranks=True)
     me.meet()
-
-
-def backward():
-    model = DistributedDataParallel(torch.nn.Linear(2, 2))
-    return lambda: model(torch.ones(2)).sum().backward()
 
 
 def interrupt(me, prepare):

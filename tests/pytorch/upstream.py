@@ -1,12 +1,12 @@
 """Runs PyTorch's own distributed_test suite on $BACKEND, and writes each test's outcome to a JSON file.
 
-Usage: upstream.py OUTCOMES.json [PATTERN]
+Usage: upstream.py OUTCOMES.json [REGULAR_EXPRESSION]
 """
 
-import fnmatch
 import json
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 import unittest
@@ -46,7 +46,7 @@ def outcome_of(name):
     return troubles[0] if troubles else "skipped" if result.skipped else "passed"
 
 
-names = fnmatch.filter(unittest.defaultTestLoader.getTestCaseNames(Suite), sys.argv[2] if sys.argv[2:] else "*")
+names = filter(re.compile("".join(sys.argv[2:])).search, unittest.defaultTestLoader.getTestCaseNames(Suite))
 outcomes = {name: outcome_of(name) for name in names}
 with open(sys.argv[1], "w") as file:
     json.dump(outcomes, file, indent=1)
