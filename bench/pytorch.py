@@ -86,7 +86,9 @@ def main() -> None:
         compare(f"all_reduce, {title}", all_reduce(gloo, tensor), all_reduce(weft, tensor), rounds)
     shared, small = weft_ccl.empty(64 * MIB // 4), torch.empty(KIB)
     compare("all_reduce, 64 MiB from weft_ccl.empty", all_reduce(gloo, tensor), all_reduce(weft, shared), rounds)
-    compare("all_reduce, 4 KiB, async_op and wait", all_reduce(gloo, small, True), all_reduce(weft, small, True), rounds)
+    compare(
+        "all_reduce, 4 KiB, async_op and wait", all_reduce(gloo, small, True), all_reduce(weft, small, True), rounds
+    )
     compare("DDP step", training_step(gloo), training_step(weft), rounds)
     dist.destroy_process_group()
 

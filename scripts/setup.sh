@@ -37,6 +37,7 @@ declare -A probes=(
     [slurm-client]="command -v srun"
     [openmpi-bin]="command -v mpirun.openmpi"
     [mpich]="command -v mpiexec.hydra"
+    [python3-dev]="python3-config --includes"
     [python3-venv]="python3 -m ensurepip --version"
 )
 

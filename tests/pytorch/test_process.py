@@ -46,7 +46,7 @@ def test_ranks_that_start_together_compile_once(tmp_path):
     """The compiler is a stand-in, which is slow to write a copy of the real adapter."""
     compiler = tmp_path / "compiler"
     compiler.write_text(
-        'echo call >>calls; while [ "$1" != -o ]; do shift; done; echo half >"$2"; sleep 3\n'
+        f'echo call >>{tmp_path}/calls; while [ "$1" != -o ]; do shift; done; echo half >"$2"; sleep 3\n'
         f'cp {shlex.quote(str(_adapter.build()))} "$2"\n'
     )
     program = """
@@ -93,7 +93,8 @@ def test_in_gloos_place(tmp_path):
             dist.all_reduce(tensor := torch.ones(1), group=group)
             assert tensor == 2
         dist.monitored_barrier()
-        sent, received = dist.batch_isend_irecv([dist.P2POp(op, tensor + 0, 1 - rank) for op in (dist.isend, dist.irecv)])
+        exchange = [dist.P2POp(op, tensor + 0, 1 - rank) for op in (dist.isend, dist.irecv)]
+        sent, received = dist.batch_isend_irecv(exchange)
         assert sent.wait() and received.wait()
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
         model(torch.tensor([2.0 * rank])).backward()

@@ -21,7 +21,7 @@ from types import ModuleType
 
 import torch
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).absolute().parent
 SOURCES = PACKAGE / "adapter"
 LIBRARY = PACKAGE / "lib" / "libweft.so.0"
 OLDEST_PYTORCH = "2.11.0.dev0"
@@ -62,7 +62,7 @@ def build() -> Path:
 
 def compiler_flags() -> list[str]:
     headers = Path(torch.__file__).parent / "include"
-    gathers = "gather_single(" in (headers / "torch/csrc/distributed/c10d/Backend.hpp").read_text().replace("all_g", "")
+    gathers = "> gather_single(" in (headers / "torch/csrc/distributed/c10d/Backend.hpp").read_text(encoding="utf-8")
     return [
         "-std=c++20",
         f"-I{PACKAGE / 'include'}",
@@ -76,7 +76,7 @@ def compiler_flags() -> list[str]:
 
 def unit() -> str:
     """All the sources as one, since PyTorch's headers take most of the time."""
-    return "".join(f"#include <{source.name}>\n" for source in sorted(SOURCES.glob("*.cpp")))
+    return "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp")))
 
 
 def _load_library() -> None:
@@ -102,7 +102,7 @@ def _import(path: Path) -> ModuleType:
 def _fingerprint() -> str:
     versions = [torch.__version__, torch.version.git_version, sysconfig.get_config_var("SOABI"), _libc()]
     digest = hashlib.sha256(repr(versions).encode())
-    for path in [*sorted(SOURCES.iterdir()), PACKAGE / "include/weft/weft.h", Path(__file__)]:
+    for path in [*sorted(SOURCES.glob("*.?pp")), PACKAGE / "include/weft/weft.h", Path(__file__)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -145,26 +145,28 @@ def _exclusively(path: Path) -> Iterator[None]:
 
 def _compiler() -> list[str]:
     command = shlex.split(os.environ.get("CXX", "")) or ["c++"]
-    if not shutil.which(command[0]):
+    found = shutil.which(command[0])
+    if not found:
         raise RuntimeError(
             f"Weft must compile its adapter for PyTorch {torch.__version__}, but the compiler {command[0]!r} is not "
             "there. Install g++, or name another in CXX."
         )
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         raise RuntimeError("Weft must compile its adapter, but Python's headers are missing (Debian: python3-dev)")
-    return command
+    return [os.path.abspath(found), *command[1:]]
 
 
 def _compile(target: Path) -> None:
     libraries = Path(torch.__file__).parent / "lib"
-    command = [*_compiler(), *compiler_flags(), f"-idirafter{SOURCES}", "-O2", "-fPIC", "-fvisibility=hidden", "-shared"]
+    command = [*_compiler(), *compiler_flags(), f"-iquote{SOURCES}", "-O2", "-fPIC", "-fvisibility=hidden", "-shared"]
     linked = [str(LIBRARY), f"-L{libraries}", "-lc10", "-ltorch_cpu", "-ltorch_python", "-pthread"]
     print(f"weft: compiling the adapter for PyTorch {torch.__version__}, once, into {target}", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        made = Path(folder) / target.name
+        made = Path(folder).absolute() / target.name
         result = subprocess.run(
             [*command, "-o", str(made), "-x", "c++", "-", "-x", "none", *linked],
             input=unit(),
+            cwd=folder,  # a quoted name is sought there first
             capture_output=True,
             text=True,
             check=False,
