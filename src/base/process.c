@@ -18,7 +18,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The lock is held across fork(), so a child sees a whole table. */
+/* The lock is held across fork(), and from opening a descriptor to noting it, so a child sees a whole table.
+ */
 static struct {
     pthread_mutex_t lock;
     bool *adopted; /* by descriptor */
@@ -60,34 +61,20 @@ unsigned weft_generation(void) {
     return generation;
 }
 
-/* Read while a descriptor is open but not yet noted, and written by a fork. */
-static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
-
 void weft_hold_forks(void) {
-    pthread_rwlock_rdlock(&gate);
-}
-
-static void before_fork(void) {
-    pthread_rwlock_wrlock(&gate);
     lock_descriptors();
-}
-
-static void resume_in_parent(void) {
-    unlock_descriptors();
-    pthread_rwlock_unlock(&gate);
 }
 
 static void close_all_in_child(void) {
     generation++;
     for (size_t fd = 0; fd < descriptors.capacity; fd++) close_if_adopted(fd);
     unlock_descriptors();
-    /* The lock knows its writer by a thread id, which the child does not have. */
-    pthread_rwlock_init(&gate, NULL);
 }
 
 /* At load time, so that no fork can come between taking the lock and registering its handlers. */
 __attribute__((constructor)) static void watch_forks(void) {
-    descriptors.watching_forks = pthread_atfork(before_fork, resume_in_parent, close_all_in_child) == 0;
+    descriptors.watching_forks =
+        pthread_atfork(lock_descriptors, unlock_descriptors, close_all_in_child) == 0;
 }
 
 static bool make_room(size_t fd) {
@@ -103,10 +90,8 @@ static bool make_room(size_t fd) {
 
 static int note(int fd) {
     if (fd < 0) return fd;
-    lock_descriptors();
     bool noted = descriptors.watching_forks && make_room((size_t)fd);
     if (noted) descriptors.adopted[fd] = true;
-    unlock_descriptors();
     if (noted) return fd;
     close(fd);
     errno = ENOMEM;
@@ -115,7 +100,7 @@ static int note(int fd) {
 
 int weft_fd_note_and_allow_forks(int fd) {
     fd = note(fd);
-    pthread_rwlock_unlock(&gate);
+    unlock_descriptors();
     return fd;
 }
 

@@ -12,8 +12,8 @@
  * would hide its parent's death. Returns its argument, and passes -1 and errno through. If memory
  * runs out it closes the descriptor and returns -1 with ENOMEM.
  *
- * The argument should be the call that opens the descriptor, which must not block: other threads' forks wait
- * meanwhile, so that none comes between the opening and the note. */
+ * The argument should be the call that opens the descriptor, which must not block, adopt or close: other
+ * threads' forks wait meanwhile, so that none comes between the opening and the note. */
 #define weft_fd_adopt(opening) (weft_hold_forks(), weft_fd_note_and_allow_forks(opening))
 void weft_hold_forks(void);
 int weft_fd_note_and_allow_forks(int fd);
