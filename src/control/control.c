@@ -199,6 +199,8 @@ void weft_control_close(struct weft_control *control) {
     weft_bell_close(&control->roster.desk);
     weft_parcels_free(&control->mail);
     weft_parcels_free(&control->gathered);
+    weft_parcels_free(&control->summonses);
+    weft_parcels_free(&control->musters);
     weft_parcels_free(&control->hearsay);
     pthread_cond_destroy(&control->changed);
     pthread_mutex_destroy(&control->lock);

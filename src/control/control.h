@@ -143,6 +143,18 @@ enum { WEFT_MOST_GATHERED_BYTES = 64 << 10 }; /* from each rank */
 weft_status_t weft_control_all_gather(struct weft_control *control, const void *mine, void *all,
                                       size_t bytes);
 
+struct weft_muster {
+    const int *ranks; /* of the members, the same list on each */
+    int count, own;   /* this rank's place in it */
+    const struct weft_fault *cancel;
+};
+
+/* Gives each member an id that the first of them serves. Collective over the members alone, from one thread
+ * at a time. It neither heeds a fault nor raises one of its own, and waits until done, the loss of a member,
+ * or WEFT_TIMEOUT. */
+weft_status_t weft_control_muster(struct weft_control *control, const struct weft_muster *muster,
+                                  weft_unique_id_t *id);
+
 enum { WEFT_MAIL_BYTES = 144 };
 
 struct weft_mail {

@@ -18,6 +18,7 @@ static const struct {
     [FRAME_OFFER] = {.fixed = sizeof(struct offer)},
     [FRAME_REFUSAL] = {.fixed = sizeof(struct refusal)},
     [FRAME_VERDICT] = {sizeof(struct verdict), sizeof(struct member), .most_items_per_rank = 1},
+    [FRAME_SUMMONS] = {.fixed = sizeof(struct summons)},
 };
 
 bool weft_frame_fits(const struct weft_control *control, struct frame frame) {
@@ -63,6 +64,7 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
         struct loss loss;
         struct offer offer;
         struct refusal refusal;
+        struct summons summons;
     } body; /* aligned, unlike the data */
     memcpy(&body, data, shapes[frame.kind].fixed);
     switch (frame.kind) {
@@ -92,6 +94,7 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
         break;
     case FRAME_VERDICT: return weft_verdict_hear(control, link->peer, data, frame.bytes);
     case FRAME_MOVED_ON: control->peers[link->peer].has_moved_on = true; break;
+    case FRAME_SUMMONS: weft_parcels_add(control, &control->summonses, link->peer, data, frame.bytes); break;
     default: break;
     }
     return true;

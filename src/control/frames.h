@@ -21,6 +21,7 @@ enum frame_kind {
     FRAME_REFUSAL,
     FRAME_VERDICT,
     FRAME_MOVED_ON, /* empty: the sender has gone on from its verdict, so its end here will prove nothing */
+    FRAME_SUMMONS,
     FRAME_KINDS
 };
 
@@ -92,6 +93,13 @@ struct member {
     int32_t rank;
     uint32_t port;
     uint64_t desk;
+};
+
+/* From a member of a muster: upward that its branch is present, and downward the id. */
+struct summons {
+    uint64_t muster;          /* a hash of the members, and of how often they have mustered before */
+    struct fault_frame cause; /* if its status is set, the muster has failed */
+    weft_unique_id_t id;
 };
 
 #endif

@@ -18,7 +18,7 @@
 #define WEFT_MAGIC UINT32_C(0x54464557)
 
 /* Changes with anything that ranks send each other or share. */
-enum { WEFT_PROTOCOL = 3 };
+enum { WEFT_PROTOCOL = 4 };
 
 /* ---- id.c ---- */
 

@@ -101,6 +101,9 @@ struct weft_control {
     bool has_shown_past;
     int64_t laggard_heard, reported;
 
+    /* muster.c */
+    struct parcels summonses, musters; /* the second has a hash of the members of each so far */
+
     /* agreement.c and verdict.c */
     bool is_in_use, has_shown_use, is_dropped, has_moved_on;
     struct weft_survivors *lineage; /* that it was resumed from, until it is in use */

@@ -151,6 +151,7 @@ static void append_body(struct wire *wire, struct message *message, enum frame_k
     case FRAME_OFFER: append_offer(wire, message, some); break;
     case FRAME_REFUSAL: APPEND(message, struct refusal, stage.control->offer.desk, fault); break;
     case FRAME_VERDICT: append_verdict(message, some); break;
+    case FRAME_SUMMONS: APPEND(message, struct summons, .muster = some.few, .cause = fault); break;
     case FRAME_BEAT:
     case FRAME_PING:
     case FRAME_IN_USE:
