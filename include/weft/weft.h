@@ -109,6 +109,10 @@ WEFT_API weft_status_t weft_get_unique_id(weft_unique_id_t *id);
  * communicators and has its own way to pass their ids. */
 WEFT_API weft_status_t weft_serve_unique_id(weft_unique_id_t *id);
 
+/* Ends the rendezvous of an id that will not be used, if this process serves it. Until then it holds a thread
+ * and a port. Ranks that have come to it fail. */
+WEFT_API weft_status_t weft_release_unique_id(const weft_unique_id_t *id);
+
 /* Joins a communicator of host memory. Collective: it returns once all `nranks` ranks, processes or
  * threads, have joined. The settings are read now. On failure *comm is NULL.
  *
@@ -156,8 +160,17 @@ WEFT_API weft_status_t weft_device_current(int *device);
 #define WEFT_SPLIT_NO_COLOR (-1)
 
 /* Makes one communicator for each color (0 or more), ranked by key and then by rank in `comm`. Collective
- * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. Parent and child are independent. */
+ * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. Parent and child are independent.
+ *
+ * This, the next, and weft_comm_grow() show the new handle early, as weft_comm_init_rank() does. To abort it
+ * while the ranks of a split or a grow still confer over `comm` aborts that too. */
 WEFT_API weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child);
+
+/* Makes a communicator of exactly the ranks that are not among the `count` in `excluded`, in their old order.
+ * Collective over those alone, which all give the same set; it fails if one of them is lost. `comm` may be
+ * broken, and stays as it is. */
+WEFT_API weft_status_t weft_comm_split_without(weft_comm_t comm, const int *excluded, int count,
+                                               weft_comm_t *child);
 
 /* Makes a communicator of the ranks that are left, in their old order. Collective over those, and `comm` may
  * be broken. They are the ranks that call this: it waits for all others that are alive, unless they are among
@@ -174,9 +187,9 @@ WEFT_API weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, i
 #define WEFT_SAME_RANK (-1)
 
 /* Makes a communicator of `nranks` from all ranks of `comm`, each as the `rank` that it gives, and newcomers.
- * Those take the other ranks with weft_comm_init_rank() and the `id` that rank 0 of `comm` gives here; or, if
- * that is NULL, with weft_comm_init_from_env() and the job's own environment. Collective. `comm` stays as it
- * is, also if they never come. */
+ * Those take the other ranks with weft_comm_init_rank() and the `id` that one member gives here, while the
+ * rest give NULL, zeros or the same; or, if all give NULL, with weft_comm_init_from_env() and the job's own
+ * environment. Collective. `comm` stays as it is, also if they never come. */
 WEFT_API weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_t *id, int rank,
                                       weft_comm_t *grown);
 
@@ -213,6 +226,10 @@ WEFT_API weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_byt
 /* WEFT_OK while the communicator works; else the first cause, with its message in weft_last_error(). */
 WEFT_API weft_status_t weft_comm_check(weft_comm_t comm);
 
+/* The same, once its GPU has ended the calls that this rank has enqueued, on whichever streams. On the host
+ * it waits for nothing. */
+WEFT_API weft_status_t weft_comm_synchronize(weft_comm_t comm);
+
 /* The static name of the algorithm that this rank's latest collective ran, or "" if it needed none. */
 WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name);
 
@@ -233,14 +250,20 @@ WEFT_API weft_status_t weft_mem_free(void *pointer);
  * uses a part of it. Collective, never deferred, and waits for this rank's earlier calls. Each rank gives a
  * buffer of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
  * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations. On the
- * host it serves only the network: any memory will do, there is no limit, and within one node it gives NULL.
- */
+ * host it is local and serves only the network: any memory will do, there is no limit, and within one node it
+ * gives NULL. */
 WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                           weft_registration_t *registration);
 
 /* Collective likewise: all ranks give what the same call gave them. The buffer may be freed after this, even
  * if it fails, or after weft_comm_destroy(). NULL is accepted. */
 WEFT_API weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration);
+
+/* The same on this rank alone, and with no wait for a peer or a kernel, so it suits a communicator that hangs
+ * or is broken. Every rank is to use this form then. The buffer may be freed once its calls are done, but
+ * other GPUs hold on to its memory until all ranks have let go and make the next registration, or until the
+ * communicator ends. */
+WEFT_API weft_status_t weft_comm_deregister_locally(weft_comm_t comm, weft_registration_t registration);
 
 /* ---- Pre-multiplied sums ---- */
 

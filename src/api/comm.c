@@ -80,11 +80,32 @@ weft_status_t weft_comm_take_rank(weft_comm_t comm, int nranks, int rank) {
     return status;
 }
 
+void weft_comm_lean(weft_comm_t comm, bool leans) {
+    pthread_mutex_lock(&communicators.lock);
+    comm->leans = leans;
+    pthread_mutex_unlock(&communicators.lock);
+}
+
+void weft_comm_show(weft_comm_t *place, weft_comm_t comm) {
+    /* Relaxed: the only use of an unfinished one is an abort, which finds it under a lock. */
+    atomic_store_explicit((_Atomic(weft_comm_t) *)place, comm, memory_order_relaxed);
+}
+
 weft_comm_t weft_comm_hand_over(weft_comm_t comm) {
     pthread_mutex_lock(&communicators.lock);
     comm->parent = NULL;
     pthread_mutex_unlock(&communicators.lock);
     return comm;
+}
+
+weft_status_t weft_comm_conclude(weft_comm_t *place, weft_comm_t comm, weft_status_t status) {
+    if (status != WEFT_OK) {
+        weft_comm_show(place, NULL);
+        weft_comm_discard(comm);
+    } else if (comm) {
+        weft_comm_hand_over(comm);
+    }
+    return status;
 }
 
 void weft_comm_fail_start(weft_comm_t comm, weft_status_t status) {
@@ -123,8 +144,10 @@ static void abort_one(weft_comm_t comm) {
 /* Those that `comm` names, or all if it is NULL. */
 static weft_status_t abort_some(const struct weft_comm *comm) {
     pthread_mutex_lock(&communicators.lock);
-    for (weft_comm_t each = communicators.first; each; each = each->next)
+    for (weft_comm_t each = communicators.first; each; each = each->next) {
         if (!comm || each == comm || each->parent == comm) abort_one(each);
+        if (each == comm && each->leans) abort_one(each->parent);
+    }
     pthread_mutex_unlock(&communicators.lock);
     return WEFT_OK;
 }

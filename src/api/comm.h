@@ -23,7 +23,8 @@ struct weft_comm {
 
     /* Under the lock of the process's communicators. */
     struct weft_comm *next;
-    const struct weft_comm *parent; /* while this one starts */
+    struct weft_comm *parent; /* while this one starts */
+    bool leans; /* its start waits in a collective of the parent's, so only the parent's abort can end that */
 
     _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
 
@@ -47,8 +48,17 @@ weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *sett
                             weft_comm_t *made);
 weft_status_t weft_comm_take_rank(weft_comm_t comm, int nranks, int rank);
 
+void weft_comm_lean(weft_comm_t comm, bool leans);
+
+/* Stores a handle where another thread may be looking for one to abort. */
+void weft_comm_show(weft_comm_t *place, weft_comm_t comm);
+
 /* It is the user's from now on. */
 weft_comm_t weft_comm_hand_over(weft_comm_t comm);
+
+/* Ends a start that has shown `comm`, which may be NULL: hands it over, or else takes it back and discards
+ * it. Returns `status`. */
+weft_status_t weft_comm_conclude(weft_comm_t *place, weft_comm_t comm, weft_status_t status);
 
 /* Tells the peers of this thread's failure, which it keeps. */
 void weft_comm_fail_start(weft_comm_t comm, weft_status_t status);
@@ -56,7 +66,7 @@ void weft_comm_fail_start(weft_comm_t comm, weft_status_t status);
 /* Frees it, or nothing if it is NULL, and keeps this thread's message. */
 void weft_comm_discard(weft_comm_t comm);
 
-/* ---- setup.c, start.c and split.c ---- */
+/* ---- setup.c, start.c, split.c and shrink.c ---- */
 
 /* Collective, once its control plane has started. `parent` may be NULL. */
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent);
@@ -65,7 +75,8 @@ struct weft_start {
     weft_comm_t parent; /* may be NULL */
     weft_unique_id_t id;
     int nranks, rank;
-    bool may_be_in_use; /* set after a failure if other ranks may have succeeded */
+    bool may_be_in_use;         /* set after a failure if other ranks may have succeeded */
+    bool ignores_parents_fault; /* and gives it none */
 };
 
 /* Takes a new communicator through a rendezvous and its set-up. */
@@ -75,6 +86,8 @@ weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start);
  * `purpose`. */
 weft_status_t weft_comm_confer(weft_comm_t comm, const char *purpose, const void *own, void *all,
                                size_t bytes);
+
+weft_status_t weft_check_exclusions(const char *function, weft_comm_t comm, const int *excluded, int count);
 
 /* ---- operators.c ---- */
 

@@ -3,6 +3,7 @@
 #include "control/launcher.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct wish {
     int32_t nranks, rank, has_id;
@@ -41,12 +42,26 @@ static weft_status_t find_venue(weft_comm_t grown, weft_unique_id_t *id) {
     return weft_launcher_id(&launcher, &grown->settings, &grown->progress.engine.fault, id);
 }
 
+static weft_status_t choose_id(weft_comm_t comm, const struct wish *wishes, weft_comm_t grown,
+                               weft_unique_id_t *id) {
+    bool is_expected = false;
+    for (const struct wish *wish = wishes; wish < wishes + comm->nranks; wish++) {
+        *id = wish->id;
+        if (memcmp(id, &(weft_unique_id_t){{0}}, sizeof *id) != 0) return WEFT_OK;
+        is_expected |= wish->has_id;
+    }
+    return is_expected
+               ? weft_refuse("weft_comm_grow: no member has given the id at which the newcomers will come")
+               : find_venue(grown, id);
+}
+
 static weft_status_t grow(weft_comm_t comm, const struct wish *own, struct wish *wishes, weft_comm_t grown) {
     weft_status_t status = weft_comm_confer(comm, "grow", own, wishes, sizeof *own);
+    weft_comm_lean(grown, false);
     if (status == WEFT_OK) status = place_members(comm, wishes, grown->origins);
     if (status != WEFT_OK) return status;
-    struct weft_start start = {comm, wishes->id, own->nranks, own->rank, false};
-    if (!wishes->has_id) status = find_venue(grown, &start.id);
+    struct weft_start start = {comm, .nranks = own->nranks, .rank = own->rank};
+    status = choose_id(comm, wishes, grown, &start.id);
     if (status == WEFT_OK) status = weft_comm_start(grown, &start);
     if (!start.may_be_in_use) return status;
 
@@ -59,7 +74,7 @@ static weft_status_t grow(weft_comm_t comm, const struct wish *own, struct wish 
 
 weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_t *id, int rank,
                              weft_comm_t *grown) {
-    if (grown) *grown = NULL;
+    if (grown) weft_comm_show(grown, NULL);
     if (!comm || !grown)
         return weft_refuse_null(comm ? "the pointer for the new communicator" : "the communicator");
     if (nranks < comm->nranks || nranks > WEFT_MAX_RANKS)
@@ -76,12 +91,9 @@ weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_
     if (status == WEFT_OK && (!wishes || !made->origins)) status = weft_fail_memory("a grow");
     /* The others would wait in vain for a rank that cannot even take part. */
     if (status != WEFT_OK) weft_comm_fail_start(comm, status);
+    if (status == WEFT_OK) weft_comm_lean(made, true), weft_comm_show(grown, made);
     if (status == WEFT_OK) status = grow(comm, &own, wishes, made);
     free(wishes);
     if (status != WEFT_OK && status != WEFT_INVALID_ARGUMENT && id) weft_id_cancel(id);
-    if (status == WEFT_OK)
-        *grown = weft_comm_hand_over(made);
-    else
-        weft_comm_discard(made);
-    return status;
+    return weft_comm_conclude(grown, made, status);
 }

@@ -59,11 +59,18 @@ weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t by
                      : register_on_host(comm, buffer, bytes, registration);
 }
 
-weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration) {
-    if (!comm) return weft_refuse_null("the communicator");
+static weft_status_t deregister(weft_comm_t comm, weft_registration_t registration, bool is_local) {
     weft_status_t status = weft_comm_check_process(comm);
     if (status != WEFT_OK || !registration) return status;
-    if (comm->gpu) return weft_gpu_deregister(comm->gpu, registration);
+    if (comm->gpu) return weft_gpu_deregister(comm->gpu, registration, is_local);
     weft_deregister_buffer(&comm->progress, (uintptr_t)registration);
     return WEFT_OK;
+}
+
+weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration) {
+    return comm ? deregister(comm, registration, false) : weft_refuse_null("the communicator");
+}
+
+weft_status_t weft_comm_deregister_locally(weft_comm_t comm, weft_registration_t registration) {
+    return comm ? deregister(comm, registration, true) : weft_refuse_null("the communicator");
 }

@@ -54,3 +54,10 @@ weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
 weft_status_t weft_comm_check(weft_comm_t comm) {
     return comm ? weft_fault_report(&comm->progress.engine.fault) : weft_refuse_null("the communicator");
 }
+
+weft_status_t weft_comm_synchronize(weft_comm_t comm) {
+    if (!comm) return weft_refuse_null("the communicator");
+    weft_status_t status = weft_comm_check_process(comm);
+    if (status == WEFT_OK && comm->gpu) status = weft_gpu_synchronize(comm->gpu);
+    return status == WEFT_OK ? weft_comm_check(comm) : status;
+}

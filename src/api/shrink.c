@@ -60,17 +60,16 @@ static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_s
     return status;
 }
 
-static weft_status_t check_exclusions(weft_comm_t comm, const int *excluded, int count) {
-    if (count < 0) return weft_refuse("weft_comm_shrink: the count is %d", count);
-    if (count > 0 && !excluded) return weft_refuse("weft_comm_shrink: the ranks to exclude are NULL");
+weft_status_t weft_check_exclusions(const char *function, weft_comm_t comm, const int *excluded, int count) {
+    if (count < 0) return weft_refuse("%s: the count is %d", function, count);
+    if (count > 0 && !excluded) return weft_refuse("%s: the ranks to exclude are NULL", function);
     for (int i = 0; i < count; i++) {
         if (excluded[i] < 0 || excluded[i] >= comm->nranks)
-            return weft_refuse("weft_comm_shrink: a rank to exclude is %d, not 0 to %d", excluded[i],
+            return weft_refuse("%s: a rank to exclude is %d, not 0 to %d", function, excluded[i],
                                comm->nranks - 1);
         if (excluded[i] == comm->rank)
-            return weft_refuse("weft_comm_shrink: rank %d excludes itself; a rank that is excluded only "
-                               "destroys the communicator",
-                               comm->rank);
+            return weft_refuse("%s: rank %d excludes itself; a rank that is excluded does not make this call",
+                               function, comm->rank);
     }
     return weft_comm_check_process(comm);
 }
@@ -80,7 +79,7 @@ weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, int count,
     if (!comm || !shrunk)
         return weft_refuse_null(comm ? "the pointer for the new communicator" : "the communicator");
     weft_comm_t result = NULL;
-    weft_status_t status = check_exclusions(comm, excluded, count);
+    weft_status_t status = weft_check_exclusions(__func__, comm, excluded, count);
     if (status == WEFT_OK)
         status =
             shrink(comm, comm, (struct weft_shrinking){excluded, count, .patience = comm->settings.timeout},

@@ -63,13 +63,14 @@ static weft_status_t split(weft_comm_t comm, struct member own, struct member *m
     bool invites = child && start.rank == 0;
     if (invites) invitation.status = weft_id_create_beside(comm->control, &invitation.id);
     status = weft_comm_confer(comm, "split", &invitation, invitations, sizeof invitation);
+    if (child) weft_comm_lean(child, false);
     if (status == WEFT_OK && child) status = join(child, &start, members, &invitations[members->rank]);
     if (status != WEFT_OK && invites && invitation.status == WEFT_OK) weft_id_cancel(&invitation.id);
     return status;
 }
 
 weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child) {
-    if (child) *child = NULL;
+    if (child) weft_comm_show(child, NULL);
     if (!comm || !child)
         return weft_refuse_null(comm ? "the pointer for the new communicator" : "the communicator");
     if (color < WEFT_SPLIT_NO_COLOR)
@@ -85,13 +86,10 @@ weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t 
         status = weft_fail_memory("a split");
     /* The others would wait in vain for a rank that cannot even take part. */
     if (status != WEFT_OK) weft_comm_fail_start(comm, status);
+    if (status == WEFT_OK && made) weft_comm_lean(made, true), weft_comm_show(child, made);
     if (status == WEFT_OK)
         status = split(comm, (struct member){color, key, comm->rank}, members, invitations, made);
     free(members);
     free(invitations);
-    if (status != WEFT_OK)
-        weft_comm_discard(made);
-    else if (made)
-        *child = weft_comm_hand_over(made);
-    return status;
+    return weft_comm_conclude(child, made, status);
 }

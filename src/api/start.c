@@ -3,6 +3,8 @@
 
 #include "control/launcher.h"
 
+#include <stdio.h>
+
 /* The last step has failed here, but may have succeeded on other ranks. A program whose ranks differed on
  * whether it has a communicator could not recover, so those that are left find out. */
 static weft_status_t settle(weft_comm_t comm, struct weft_start *start) {
@@ -21,7 +23,8 @@ static weft_status_t settle(weft_comm_t comm, struct weft_start *start) {
 }
 
 weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start) {
-    const struct weft_fault *parent_fault = start->parent ? &start->parent->progress.engine.fault : NULL;
+    bool shares_faults = start->parent && !start->ignores_parents_fault;
+    const struct weft_fault *parent_fault = shares_faults ? &start->parent->progress.engine.fault : NULL;
     weft_status_t status = weft_comm_take_rank(comm, start->nranks, start->rank);
     if (status == WEFT_OK) status = weft_control_meet(comm->control, &start->id, parent_fault);
     if (status == WEFT_OK) status = weft_comm_set_up(comm, start->parent);
@@ -29,7 +32,7 @@ weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start) {
         return weft_control_begin_use(comm->control) == WEFT_OK ? WEFT_OK : settle(comm, start);
     weft_comm_fail_start(comm, status);
     /* Only through the parent can the others learn that they wait in vain. */
-    if (start->parent && !weft_control_has_arrived(comm->control) &&
+    if (shares_faults && !weft_control_has_arrived(comm->control) &&
         (status == WEFT_SYSTEM_ERROR || status == WEFT_OUT_OF_MEMORY))
         weft_comm_fail_start(start->parent, status);
     return status;
@@ -51,6 +54,16 @@ weft_status_t weft_serve_unique_id(weft_unique_id_t *id) {
     return status == WEFT_OK ? weft_id_create(&settings, id) : status;
 }
 
+weft_status_t weft_release_unique_id(const weft_unique_id_t *id) {
+    if (!id) return weft_refuse_null("the id");
+    char earlier[WEFT_MESSAGE_BYTES];
+    snprintf(earlier, sizeof earlier, "%s", weft_error_text());
+    weft_set_error("the process that made the id has released it");
+    weft_id_cancel(id);
+    weft_set_error("%s", earlier);
+    return WEFT_OK;
+}
+
 static weft_status_t ask_launcher(weft_comm_t comm, struct weft_start *start) {
     struct weft_launcher launcher;
     weft_status_t status = weft_launcher_detect(&comm->settings, &launcher);
@@ -58,11 +71,6 @@ static weft_status_t ask_launcher(weft_comm_t comm, struct weft_start *start) {
     start->nranks = launcher.nranks;
     start->rank = launcher.rank;
     return weft_launcher_id(&launcher, &comm->settings, &comm->progress.engine.fault, &start->id);
-}
-
-static void show(weft_comm_t *place, weft_comm_t comm) {
-    /* Relaxed: the only use of an unfinished one is an abort, which finds it under a lock. */
-    atomic_store_explicit((_Atomic(weft_comm_t) *)place, comm, memory_order_relaxed);
 }
 
 static weft_status_t read_settings(const char *function, const weft_options_t *options,
@@ -93,15 +101,13 @@ static weft_status_t init(const char *function, weft_comm_t *place, const struct
     weft_comm_t comm = NULL;
     weft_status_t status = read_settings(function, options, &settings);
     if (status == WEFT_OK) status = weft_comm_new(NULL, &settings, options->device, &comm);
-    show(place, comm);
+    weft_comm_show(place, comm);
     if (status == WEFT_OK && !given) status = ask_launcher(comm, &start);
     if (status == WEFT_OK) status = weft_comm_start(comm, &start);
     if (status == WEFT_OK) return WEFT_OK;
     /* If this process serves the id, the others would wait there for a rank that has not got as far. */
     if (given && (status == WEFT_SYSTEM_ERROR || status == WEFT_OUT_OF_MEMORY)) weft_id_cancel(&given->id);
-    show(place, NULL);
-    weft_comm_discard(comm);
-    return status;
+    return weft_comm_conclude(place, comm, status);
 }
 
 weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,

@@ -29,6 +29,34 @@ static void split_ranks_by_key(struct rank *self) {
     EXPECT_OK(weft_comm_destroy(child));
 }
 
+static void some_ranks_split_off_alone(struct rank *self) {
+    weft_comm_t child = NULL;
+    int origin = -1, nranks = 0;
+    if (self->rank % 3 != 0) EXPECT_OK(weft_comm_split_without(self->comm, (int[]){3, 0, 3}, 3, &child));
+    check_call(self->comm, plain_call(ALL_REDUCE, 100, 0));
+    if (!child) return;
+    EXPECT_OK(weft_comm_count(child, &nranks));
+    EXPECT_OK(weft_comm_parent_rank(child, 2, &origin));
+    EXPECT(nranks == 4 && origin == 4);
+    check_call(child, plain_call(ALL_GATHER, 100, 0));
+    EXPECT_OK(weft_comm_destroy(child));
+}
+
+/* Rank 1 makes its first call after rank 0 has given up on it, and gets that news, but only once. */
+static void a_split_without_others_may_be_tried_again(struct rank *self) {
+    weft_comm_t child = NULL;
+    if (self->rank == 1) meet(self);
+    if (self->rank == 0) EXPECT_OK(weft_comm_set_timeout(self->comm, 0.05));
+    EXPECT_ERROR(weft_comm_split_without(self->comm, NULL, 0, &child), WEFT_TIMED_OUT,
+                 "rank 0 waited WEFT_TIMEOUT for rank 1");
+    EXPECT_OK(weft_comm_set_timeout(self->comm, 60));
+    if (self->rank == 0) meet(self);
+    EXPECT_OK(weft_comm_split_without(self->comm, NULL, 0, &child));
+    check_call(child, plain_call(ALL_REDUCE, 100, 0));
+    check_call(self->comm, plain_call(ALL_REDUCE, 100, 0));
+    EXPECT_OK(weft_comm_destroy(child));
+}
+
 static weft_status_t join(struct rank *self, const char *settings, int nranks, int rank) {
     configure(self, settings);
     return weft_comm_init_rank(&self->comm, nranks, share_id(self), rank);
@@ -120,6 +148,8 @@ int main(int argc, char **argv) {
         JOB(split_keeps_the_tuning_table, "aaaa"),
         JOB(split_ranks_by_key, "aaabbb"),
         JOB(split_ranks_by_key, "aaabbb", .threads = true),
+        JOB(some_ranks_split_off_alone, "aaaaaa"),
+        JOB(a_split_without_others_may_be_tried_again, "aa"),
 
         JOB(ranks_that_disagree_all_fail, "aa", .unjoined = true),
         JOB(an_id_serves_once, "a", .unjoined = true),

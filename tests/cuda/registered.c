@@ -150,6 +150,37 @@ static void a_recalled_send_goes_no_further(struct rank *self) {
     check_recall(self, false);
 }
 
+/* Rank 0's kernel has lent, and waits for rank 1, which comes only after the deregistration. */
+static void a_local_deregistration_waits_for_nothing(struct rank *self) {
+    struct trial trial;
+    weft_registration_t registration = register_heap(self->comm, true);
+    trial_prepare(&trial, self->comm, plain_call(BROADCAST, LENT_BYTES / 4, 0), NULL);
+    if (self->rank == 1) meet(self);
+    EXPECT_OK(trial_issue(&trial));
+    if (self->rank == 0) {
+        EXPECT_OK(weft_comm_deregister_locally(self->comm, registration));
+        EXPECT_ERROR(weft_comm_deregister_locally(self->comm, registration), WEFT_INVALID_ARGUMENT,
+                     "not one of");
+        meet(self);
+    }
+    trial_finish(&trial);
+    expect_lending(self, false);
+
+    /* Rank 1 still lends, so the next registration must leave its buffer mapped. */
+    register_heap(self->comm, false);
+    check_shift(self->comm, 1, LENT_BYTES, 0);
+}
+
+static void local_deregistrations_free_their_numbers(struct rank *self) {
+    weft_registration_t all[128];
+    for (size_t i = 0; i < LENGTH(all); i++) all[i] = register_heap(self->comm, false);
+    for (int i = 0; i < 2; i++)
+        EXPECT_OK(weft_comm_deregister_locally(self->comm, all[(i + self->rank) % 2]));
+    register_heap(self->comm, false);
+    register_heap(self->comm, true);
+    expect_lending(self, true);
+}
+
 static void misuse_is_refused(struct rank *self) {
     weft_registration_t first, second, extra;
     void *memory = NULL;
@@ -184,6 +215,8 @@ int main(int argc, char **argv) {
         JOB(a_graph_outlives_its_registration, "aa"),
         JOB(a_recalled_collective_goes_no_further, "aa"),
         JOB(a_recalled_send_goes_no_further, "aa"),
+        JOB(a_local_deregistration_waits_for_nothing, "aa"),
+        JOB(local_deregistrations_free_their_numbers, "aa"),
         JOB(misuse_is_refused, "aa"),
     };
     heaps_are_shareable = true;

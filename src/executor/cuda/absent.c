@@ -51,8 +51,14 @@ weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffe
     return refuse();
 }
 
-weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
-    (void)gpu, (void)registration;
+weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration,
+                                  bool is_local) {
+    (void)gpu, (void)registration, (void)is_local;
+    return refuse();
+}
+
+weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu) {
+    (void)gpu;
     return refuse();
 }
 

@@ -93,6 +93,15 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
     return status;
 }
 
+weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu) {
+    struct weft_cuda_visit visit;
+    weft_status_t status = weft_cuda_visit(gpu->device, &visit);
+    if (status == WEFT_OK)
+        status = weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls");
+    weft_cuda_end_visit(&visit);
+    return status;
+}
+
 void weft_gpu_close(struct weft_gpu_executor *gpu) {
     if (!gpu) return;
     struct weft_cuda_visit visit;

@@ -41,6 +41,9 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
 /* Waits until what was enqueued is done, or has failed. It accepts NULL. */
 void weft_gpu_close(struct weft_gpu_executor *gpu);
 
+/* Waits likewise. A failure is CUDA's own, and not the communicator's. */
+weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu);
+
 /* Refuses memory that its GPU cannot reach. */
 weft_status_t weft_gpu_check_pointer(const struct weft_gpu_executor *gpu, const char *role,
                                      const void *pointer);
@@ -52,10 +55,11 @@ weft_status_t weft_gpu_enqueue(struct weft_gpu_executor *gpu, const struct weft_
 /* Refuses to let one thread enqueue for both, if they are ranks of one communicator and launches block. */
 weft_status_t weft_gpu_check_pair(const struct weft_gpu_executor *gpu, const struct weft_gpu_executor *other);
 
-/* Collective. They wait for the rank's earlier calls. */
+/* Collective, and they wait for the rank's earlier calls; but neither holds for one that `is_local`. */
 weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffer, size_t bytes,
                                 struct weft_registration **registration);
-weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration);
+weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration,
+                                  bool is_local);
 
 struct weft_gpu_usage {
     size_t device_bytes, pinned_bytes;

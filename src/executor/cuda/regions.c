@@ -35,10 +35,27 @@ static weft_status_t publish(struct weft_gpu_executor *gpu, struct weft_registra
     return status;
 }
 
-static weft_status_t add_entry(struct weft_gpu_executor *gpu, const void *buffer,
-                               struct weft_registration **made) {
+/* The same for an empty entry, but in the order of the kernels, so that it waits for none. */
+static weft_status_t retract(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
+    struct weft_gpu_region *entry = &table_of(gpu)[registration->number];
+    pthread_mutex_lock(&gpu->lock);
+    registration->start = registration->end = NULL;
+    cudaError_t error = cudaStreamWaitEvent(gpu->own_stream, gpu->done, 0);
+    if (error == cudaSuccess) error = cudaMemsetAsync(entry, 0, sizeof *entry, gpu->own_stream);
+    if (error == cudaSuccess) error = cudaEventRecord(gpu->done, gpu->own_stream);
+    pthread_mutex_unlock(&gpu->lock);
+    return weft_cuda_status(error, "deregister a buffer");
+}
+
+static int first_free_number(const struct weft_gpu_executor *gpu) {
     int number = 0;
     while (number < WEFT_GPU_REGIONS && gpu->registrations[number]) number++;
+    return number;
+}
+
+static weft_status_t add_entry(struct weft_gpu_executor *gpu, const void *buffer,
+                               struct weft_registration **made) {
+    int number = first_free_number(gpu);
     if (number == WEFT_GPU_REGIONS)
         return weft_fail(WEFT_INVALID_USAGE,
                          "the communicator has %d registrations already; register fewer and larger buffers",
@@ -79,11 +96,31 @@ void weft_regions_close(struct weft_gpu_executor *gpu) {
 struct notice {
     int32_t number, registers;
     struct weft_ticket ticket;
+    uint8_t given_up[WEFT_GPU_REGIONS / 8];
 };
 
-static weft_status_t exchange(const struct weft_gpu_executor *gpu, const struct notice *own,
-                              struct notice **all) {
-    weft_status_t status = weft_gpu_gather(gpu, own, sizeof *own, (void **)all);
+/* A kernel that has lent ends only once its peers have read, so after this none reads under those numbers. */
+static weft_status_t list_given_up(const struct weft_gpu_executor *gpu, struct notice *own) {
+    bool any = false;
+    for (int i = 0; i < gpu->nregistrations; i++) {
+        if (!gpu->registrations[i] || !gpu->registrations[i]->is_given_up) continue;
+        own->given_up[i / 8] |= (uint8_t)(1 << i % 8);
+        any = true;
+    }
+    return any ? weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls") : WEFT_OK;
+}
+
+static void remove_given_up(struct weft_gpu_executor *gpu, const struct notice *all) {
+    for (int i = 0; i < gpu->nregistrations; i++) {
+        int rank = 0;
+        while (rank < gpu->nranks && all[rank].given_up[i / 8] >> i % 8 & 1) rank++;
+        if (rank == gpu->nranks) remove_entry(gpu, gpu->registrations[i]);
+    }
+}
+
+static weft_status_t exchange(struct weft_gpu_executor *gpu, struct notice *own, struct notice **all) {
+    weft_status_t status = list_given_up(gpu, own);
+    if (status == WEFT_OK) status = weft_gpu_gather(gpu, own, sizeof *own, (void **)all);
     for (int rank = 0; rank < gpu->nranks && status == WEFT_OK; rank++) {
         const struct notice *other = &(*all)[rank];
         if (other->number != own->number || other->registers != own->registers)
@@ -91,6 +128,16 @@ static weft_status_t exchange(const struct weft_gpu_executor *gpu, const struct 
                                own->registers ? "registers" : "deregisters", own->number, rank,
                                other->registers ? "registers" : "deregisters", other->number);
     }
+    if (status == WEFT_OK) remove_given_up(gpu, *all);
+    return status;
+}
+
+/* The table is full on all ranks or on none. */
+static weft_status_t make_room(struct weft_gpu_executor *gpu) {
+    struct notice own = {WEFT_GPU_REGIONS, .registers = true}, *notices = NULL;
+    weft_status_t status =
+        first_free_number(gpu) < WEFT_GPU_REGIONS ? WEFT_OK : exchange(gpu, &own, &notices);
+    free(notices);
     return status;
 }
 
@@ -185,6 +232,13 @@ static weft_status_t unshare_buffer(struct weft_gpu_executor *gpu, struct weft_r
     return status;
 }
 
+static weft_status_t give_up(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
+    weft_status_t status = retract(gpu, registration);
+    let_buffer_go(gpu, registration);
+    registration->is_given_up = true;
+    return status;
+}
+
 /* ---- The calls ---- */
 
 static weft_status_t begin(struct weft_gpu_executor *gpu, struct weft_cuda_visit *visit) {
@@ -206,6 +260,7 @@ weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffe
     struct weft_registration *made = NULL;
     weft_status_t status = begin(gpu, &visit);
     if (status == WEFT_OK) status = weft_fault_report(gpu->options->fault);
+    if (status == WEFT_OK) status = make_room(gpu);
     if (status == WEFT_OK) status = add_entry(gpu, bytes > 0 ? buffer : NULL, &made);
     if (status == WEFT_OK) status = share(gpu, made, bytes);
     if (status == WEFT_OK) *registration = made;
@@ -213,12 +268,14 @@ weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffe
     return end(gpu, &visit, status);
 }
 
-weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration) {
+weft_status_t weft_gpu_deregister(struct weft_gpu_executor *gpu, struct weft_registration *registration,
+                                  bool is_local) {
     struct weft_cuda_visit visit;
     weft_status_t status = begin(gpu, &visit);
     int number = 0;
     while (number < gpu->nregistrations && gpu->registrations[number] != registration) number++;
-    if (number == gpu->nregistrations)
+    if (number == gpu->nregistrations || registration->is_given_up)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "the registration is not one of this communicator's");
-    return end(gpu, &visit, status == WEFT_OK ? unshare_buffer(gpu, registration) : status);
+    if (status == WEFT_OK) status = is_local ? give_up(gpu, registration) : unshare_buffer(gpu, registration);
+    return end(gpu, &visit, status);
 }

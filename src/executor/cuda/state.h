@@ -76,6 +76,7 @@ struct weft_registration {
     const void *buffer;      /* as it was given */
     struct weft_virtual peers[WEFT_GPU_SEATS];
     struct weft_exposure exposure;
+    bool is_given_up; /* by this rank alone, so peers may still lend under its number */
 };
 
 struct weft_gpu_executor {
