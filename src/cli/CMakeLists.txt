@@ -2,7 +2,7 @@ weft_add_part(launch SOURCES launch.c USES weft_control)
 weft_add_part(formats SOURCES json.c svg.c)
 weft_add_part(client SOURCES client.c USES weft_control)
 weft_add_part(commands
-    SOURCES main.c
+    SOURCES main.c nccl.c
             plan.c plan/forecast.c plan/json.c plan/svg.c plan/text.c
             topo.c topo/dot.c topo/json.c topo/labels.c topo/text.c
             tune.c tune/arena.c tune/contest.c tune/record.c

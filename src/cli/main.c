@@ -1,6 +1,7 @@
 /* The weft command. */
 #include "base/parse.h"
 #include "cli/launch.h"
+#include "cli/nccl.h"
 #include "cli/plan.h"
 #include "cli/topo.h"
 #include "cli/tune.h"
@@ -19,7 +20,8 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static int print_usage(void) {
     puts(
-        "Usage: weft run -n RANKS [--nodes NODES | --join] [--bind] PROGRAM [ARGUMENTS...]\n"
+        "Usage: weft run -n RANKS [--nodes NODES | --join] [--bind] [--nccl] PROGRAM [ARGUMENTS...]\n"
+        "       weft run --nccl PROGRAM [ARGUMENTS...]\n"
         "       weft env\n"
         "       weft topo|plan|tune [--help]\n"
         "       weft --version\n"
@@ -29,6 +31,8 @@ static int print_usage(void) {
         "       --nodes NODES      treat them as that many nodes, which talk through the network plugin\n"
         "       --join             put them in this process's place in a larger job, as in a pod\n"
         "       --bind             give each rank a CPU of its own, if there are enough\n"
+        "       --nccl             put Weft in NCCL's place; with no -n, or -n 1, just run the program,\n"
+        "                          which may be another launcher\n"
         "env   lists the settings with their values, checks them, and names the launcher.\n"
         "topo  shows a machine's GPUs, NICs and links.\n"
         "plan  predicts each algorithm's time on a cluster, and shows the choice.\n"
@@ -44,12 +48,21 @@ static int execute(void *argument) {
     return weft_complain("weft run", exit_status);
 }
 
+/* Such a program starts its own ranks, if any. Weft's variables would make each of them rank 0 of 1. */
+static bool is_alone(const struct weft_launch *launch) {
+    return launch->nranks <= 1 && launch->nnodes == 0 && !launch->joins && !launch->bind;
+}
+
 static int run(int argc, char **argv) {
-    static const struct option flags[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"nodes", required_argument, NULL, 'N'},
-        {"join", no_argument, NULL, 'J'},        {"bind", no_argument, NULL, 'B'},
-        {"help", no_argument, NULL, 'h'},        {0}};
+    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
+                                          {"nodes", required_argument, NULL, 'N'},
+                                          {"join", no_argument, NULL, 'J'},
+                                          {"bind", no_argument, NULL, 'B'},
+                                          {"nccl", no_argument, NULL, 'C'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     struct weft_launch launch = {.tool = "weft run", .run = execute};
+    bool replaces_nccl = false;
     weft_status_t status = WEFT_OK;
     for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, "+:n:h", flags, NULL)) != -1;) {
         switch (flag) {
@@ -57,19 +70,22 @@ static int run(int argc, char **argv) {
         case 'N': status = weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nnodes); break;
         case 'J': launch.joins = true; break;
         case 'B': launch.bind = true; break;
+        case 'C': replaces_nccl = true; break;
         case 'h': return print_usage();
         default: status = weft_refuse_flag(flag, argv);
         }
     }
-    if (status == WEFT_OK && launch.nranks == 0)
+    bool only_executes = replaces_nccl && is_alone(&launch);
+    if (status == WEFT_OK && launch.nranks == 0 && !only_executes)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "say how many ranks with -n");
     if (status == WEFT_OK && launch.joins && launch.nnodes > 0)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "--join and --nodes do not go together");
     if (status == WEFT_OK && optind == argc)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "name a program to run");
     if (status != WEFT_OK) return weft_complain(launch.tool, WEFT_EXIT_USAGE);
+    if (replaces_nccl && weft_preload_nccl() != WEFT_OK) return weft_complain(launch.tool, EXIT_FAILURE);
     launch.argument = argv + optind;
-    return weft_launch(&launch);
+    return only_executes ? execute(launch.argument) : weft_launch(&launch);
 }
 
 static weft_status_t show_launcher(const struct weft_settings *settings) {
