@@ -66,7 +66,7 @@ ncclResult_t nccl_failure_report(const struct nccl_failure *failure) {
     return failure->result;
 }
 
-const char *ncclGetLastError(weft_comm_t comm) {
+const char *ncclGetLastError(ncclComm_t comm) {
     (void)comm;
     return last_message;
 }
@@ -82,6 +82,7 @@ const char *ncclGetErrorString(ncclResult_t result) {
     case ncclInvalidUsage: return "invalid usage" HINT;
     case ncclRemoteError: return "a rank failed, timed out or aborted" HINT;
     case ncclInProgress: return "in progress";
+    case ncclTimeout: return "timed out";
     }
     return "unknown result code";
 }

@@ -16,6 +16,16 @@ struct nccl_failure {
 __attribute__((cold, format(printf, 2, 3))) ncclResult_t nccl_fail(ncclResult_t result, const char *format,
                                                                    ...);
 
+static inline ncclResult_t nccl_refuse_null(const char *function, const char *what) {
+    nccl_fail(ncclInvalidArgument, "%s: %s is NULL", function, what);
+    return ncclInvalidArgument;
+}
+
+static inline ncclResult_t nccl_fail_memory(const char *function) {
+    nccl_fail(ncclSystemError, "%s: out of memory", function);
+    return ncclSystemError;
+}
+
 /* The result for the status of this thread's latest Weft call, whose message it takes over. */
 ncclResult_t nccl_result(weft_status_t status);
 

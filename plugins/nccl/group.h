@@ -1,23 +1,14 @@
-/* What NCCL's groups add to Weft's: communicators are created at the group's end too, all at once, so that
- * one thread can start several ranks. */
+/* What NCCL's groups add to Weft's: the calls that make, change or end communicators are deferred too. */
 #ifndef WEFT_NCCL_GROUP_H
 #define WEFT_NCCL_GROUP_H
 
-#include "abi.h"
+#include "task.h"
 
-/* A call that creates a communicator: a split if it has a parent, else an init. */
-struct nccl_creation {
-    weft_comm_t *comm;
-    weft_comm_t parent;
-    int color, key;
-    int nranks, rank, device;
-    weft_unique_id_t id;
-};
+/* Makes a task as nccl_task_new() does, and starts it now, or at the end of this thread's open group. */
+ncclResult_t nccl_group_submit(const struct nccl_task *draft);
 
-/* Runs it now, or at the end of this thread's open group. */
-ncclResult_t nccl_group_create(const struct nccl_creation *creation);
-
-/* Takes the failure of a call that a group would defer, and returns it. An open group then runs nothing. */
+/* Takes the failure of a call that a group would defer, and returns it. An open group then runs nothing but
+ * its destroys and aborts. */
 __attribute__((cold)) ncclResult_t nccl_group_spoil(ncclResult_t failure);
 
 #endif

@@ -1,2 +1,28 @@
 weft_add_test(nccl SOURCES host.c USES weft_nccl test_support)
+weft_add_test(nccl_lifetimes SOURCES lifetimes.c USES weft_nccl test_support)
 target_include_directories(test_nccl PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
+
+find_path(WEFT_NCCL_INCLUDE nccl.h HINTS ${WEFT_CUDA_INCLUDE} DOC "The folder of NVIDIA's nccl.h, for tests")
+if(EXISTS ${WEFT_NCCL_INCLUDE}/nccl.h)
+    file(STRINGS ${WEFT_NCCL_INCLUDE}/nccl.h version_line REGEX "^#define NCCL_VERSION_CODE ")
+    string(REGEX MATCH "[0-9]+" nccl_version "${version_line}")
+endif()
+if(nccl_version GREATER_EQUAL 22809)
+    set(nvidias_headers ${WEFT_NCCL_INCLUDE})
+endif()
+
+if(WEFT_HAS_CUDA AND nvidias_headers)
+    add_library(nvidias_facts OBJECT facts.c)
+    target_compile_definitions(nvidias_facts PRIVATE FROM_NVIDIAS_HEADER)
+    target_compile_options(nvidias_facts PRIVATE -w) # some of NVIDIA's headers warn even as system headers
+    target_include_directories(nvidias_facts PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/plugins)
+    target_include_directories(nvidias_facts SYSTEM PRIVATE ${nvidias_headers} ${WEFT_CUDA_INCLUDE})
+    weft_add_test(nccl_layouts SOURCES layouts.c facts.c USES nvidias_facts)
+    target_include_directories(test_nccl_layouts PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/plugins)
+else()
+    add_test(NAME nccl_layouts COMMAND sh -c "echo 'skipped: it needs CUDA and nccl.h of 2.28.9 or later'; exit 77")
+    set_tests_properties(nccl_layouts PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+weft_add_script(nccl_symbols symbols ${PROJECT_BINARY_DIR} ${nvidias_headers})
+weft_add_script(nccl_preload preload ${PROJECT_BINARY_DIR})
