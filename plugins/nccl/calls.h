@@ -5,6 +5,8 @@
 
 #include <weft/weft.h>
 
+/* NOLINTBEGIN(readability-redundant-declaration, readability-inconsistent-*): a test repeats NVIDIA's so */
+
 typedef struct CUstream_st *cudaStream_t;
 
 /* ---- Since before 2.28 ---- */
@@ -125,5 +127,7 @@ WEFT_API int ncclTeamRankToLsa(ncclComm_t comm, ncclTeam_t team, int rank);
 WEFT_API void ncclResetDebugInit(void);
 WEFT_API void ncclResetDebugInitInternal(void);
 #endif
+
+/* NOLINTEND(readability-redundant-declaration, readability-inconsistent-*) */
 
 #endif
