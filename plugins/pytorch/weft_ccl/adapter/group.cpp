@@ -2,6 +2,7 @@
 
 #include "errors.hpp"
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -21,12 +22,12 @@ Meeting meeting_of(const Group::Identity &group, std::string key, int device) {
     return {group.store, "weft/" + std::move(key), group.rank, group.size, device, group.timeout};
 }
 
-std::shared_ptr<Communicator> open_pair(const Group::Identity &group, int partner, int device) {
-    auto [low, high] = std::minmax(group.rank, partner);
-    Meeting meeting = meeting_of(group, c10::str("pair/", low, "/", high), device);
-    meeting.rank = group.rank == low ? 0 : 1;
-    meeting.size = 2;
-    return Communicator::open(meeting, describe_ranks({group.global_rank(low), group.global_rank(high)}));
+void await_stream(c10::Stream stream, milliseconds timeout) {
+    c10::DeviceGuard on_gpu(stream.device());
+    c10::Event reached(stream.device_type());
+    reached.record(stream);
+    if (!poll_until(milliseconds(1), deadline_after(timeout), [&] { return reached.query(); }))
+        std::rethrow_exception(failure("barrier reached its timeout while ", stream.device(), " was busy"));
 }
 
 } // namespace
@@ -45,16 +46,30 @@ uint64_t Group::calls() const {
     return calls_;
 }
 
+std::shared_ptr<Communicator> Group::open_on(at::Device gpu, int partner) {
+    Identity group = identity();
+    Meeting meeting = meeting_of(group, "gpu", gpu.index());
+    if (partner != everyone) {
+        auto [low, high] = std::minmax(group.rank, partner);
+        meeting = meeting_of(group, c10::str("pair/", low, "/", high), gpu.index());
+        meeting.rank = group.rank == low ? 0 : 1;
+        meeting.size = 2;
+        group.global_ranks = {group.global_rank(low), group.global_rank(high)};
+    }
+    /* Only the host's communicator can know that a rank will never come. */
+    meeting.throw_if_futile = [this] {
+        if (auto failed = host_->fault("the first call on a GPU")) std::rethrow_exception(failed);
+    };
+    return Communicator::open(meeting, describe_ranks(group.global_ranks));
+}
+
 Group::Link Group::link(at::Device gpu, int partner) {
     std::pair key(partner, gpu.index());
     std::unique_lock held(lock_);
     if (auto found = links_.find(key); found != links_.end()) return found->second;
     if (is_over_) std::rethrow_exception(failure("the process group has been aborted or destroyed"));
-    Identity group = identity_;
     held.unlock();
-    Link made{partner == everyone ? Communicator::open(meeting_of(group, "gpu", gpu.index()),
-                                                       describe_ranks(group.global_ranks))
-                                  : open_pair(group, partner, gpu.index()),
+    Link made{open_on(gpu, partner),
               c10::impl::VirtualGuardImpl(gpu.type()).getStreamFromGlobalPool(gpu, true)};
     held.lock();
     if (is_over_) made.communicator->abort();
@@ -99,15 +114,9 @@ void Group::await_gpus(milliseconds timeout) {
     auto links = links_;
     held.unlock();
     for (const auto &[key, each] : links) {
-        if (key.first != everyone) continue;
         c10::impl::VirtualGuardImpl device(each.side.device_type());
-        for (c10::Stream stream : {each.side, device.getStream(each.side.device())}) {
-            c10::Event reached(stream.device_type());
-            reached.record(stream);
-            if (!poll_until(milliseconds(1), deadline_after(timeout), [&] { return reached.query(); }))
-                std::rethrow_exception(
-                    failure("barrier reached its timeout while ", stream.device(), " was busy"));
-        }
+        await_stream(device.getStream(each.side.device()), timeout);
+        if (key.first == everyone) await_stream(each.side, timeout); /* a lone receive may stay open */
         if (auto failed = each.communicator->fault("a call before the barrier"))
             std::rethrow_exception(failed);
     }

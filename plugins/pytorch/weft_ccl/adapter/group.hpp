@@ -60,15 +60,17 @@ class Group {
 
     /* A lone send or receive must not need the other ranks, so each pair has a communicator of its own. */
     Link link(at::Device gpu, int partner);
+    std::shared_ptr<Communicator> open_on(at::Device gpu, int partner);
     std::shared_ptr<Communicator> communicator_for(at::Device device);
     std::vector<std::shared_ptr<Communicator>> communicators();
 
     std::mutex lock_;
     Identity identity_;
+    /* Before the communicators, so that it outlives them: registered memory cannot be freed. */
+    std::multimap<const void *, std::pair<Tensor, weft_registration_t>> registered_;
     const std::shared_ptr<Communicator> host_;
     std::atomic<uint64_t> calls_ = 0;
     std::map<std::pair<int, c10::DeviceIndex>, Link> links_; /* by partner and GPU */
-    std::multimap<const void *, std::pair<Tensor, weft_registration_t>> registered_;
     std::optional<Call> batch_;
     bool is_over_ = false; /* aborted or closed */
 };
