@@ -120,7 +120,9 @@ def test_ddp_with_a_hook_that_halves_precision(me):
 @on_ranks("aab")
 def test_ddp_with_a_hook_whose_callbacks_wait_for_collectives(me):
     # At full rank, PowerSGD loses nothing.
-    state = powerSGD_hook.PowerSGDState(None, matrix_approximation_rank=7, start_powerSGD_iter=2, min_compression_rate=0)
+    state = powerSGD_hook.PowerSGDState(
+        None, matrix_approximation_rank=7, start_powerSGD_iter=2, min_compression_rate=0
+    )
     model = DistributedDataParallel(perceptron())
     model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     assert_same_weights(train(model, [me.rank], range(5)), train(perceptron(), range(me.size), range(5)), 1e-5)
