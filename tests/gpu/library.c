@@ -32,5 +32,5 @@ void load_library(const char *path) {
     if (!library) give_up("cannot load the library", dlerror());
 #define FIND_CALL(name) nccl.name = find_call(library, "nccl" #name);
     NCCL_CALLS(FIND_CALL)
-    nccl.weft_register = dlsym(library, "weft_comm_register");
+    nccl.CommWindowRegister = dlsym(library, "ncclCommWindowRegister");
 }

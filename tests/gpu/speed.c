@@ -11,7 +11,7 @@ enum { MOST_RANKS = 64, MOST_ROUNDS = 99, LONG_BYTES = 16 << 20 };
 
 static const char usage[] =
     "Usage: gpu_speed [-r RANKS] [-g GPUS] [-n CALLS] [-m ROUNDS] [-l] [-R] LIBNCCL WORK BYTES...\n"
-    "WORK is copy, scale, all_reduce, reduce_scatter or all_to_all. -R registers the buffers with Weft.\n"
+    "WORK is copy, scale, all_reduce, reduce_scatter or all_to_all. -R registers the buffers as windows.\n"
     "The first line is the library's version. Each other has the input's BYTES, and the microseconds\n"
     "of a call among CALLS that run back to back. With -l follow those of a call in a graph, of a call\n"
     "and the wait for it, and of the host to enqueue it.\n";
@@ -146,14 +146,13 @@ static size_t parse_size(const char *text) {
 static void *open_buffer(const struct rank *self) {
     size_t bytes = 0;
     void *buffer = NULL;
-    weft_registration_t registration;
+    ncclWindow_t window;
     for (char **size = job.sizes; *size; size++)
         if (parse_size(*size) > bytes) bytes = parse_size(*size);
     job.registers ? NCCL(MemAlloc(&buffer, bytes)) : CUDA(cudaMalloc(&buffer, bytes));
     meet();
-    if (job.registers &&
-        (!nccl.weft_register || nccl.weft_register(self->comm, buffer, bytes, &registration) != WEFT_OK))
-        give_up("-R", "the library is not Weft, or cannot register the buffer");
+    if (job.registers && !nccl.CommWindowRegister) give_up("-R", "the library has no windows");
+    if (job.registers) NCCL(CommWindowRegister(self->comm, buffer, bytes, &window, 0));
     return buffer;
 }
 

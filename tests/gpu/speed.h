@@ -20,8 +20,7 @@
 
 extern struct nccl_calls {
     NCCL_CALLS(DECLARE_CALL)
-    __typeof__(weft_comm_register)
-        *weft_register; /* NULL but in Weft, whose ncclCommRegister() does nothing */
+    DECLARE_CALL(CommWindowRegister) /* NULL before NCCL 2.27 */
 } nccl;
 
 void load_library(const char *path);
@@ -38,7 +37,7 @@ void require_nccl(const char *call, ncclResult_t result);
 
 struct rank {
     int rank, nranks;
-    weft_comm_t comm;
+    ncclComm_t comm;
     cudaStream_t stream;
     void *input, *output;
     size_t count; /* of float32 in each */
