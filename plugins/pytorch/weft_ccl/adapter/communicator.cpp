@@ -3,6 +3,7 @@
 #include "errors.hpp"
 #include "per_process.hpp"
 
+#include <future>
 #include <unistd.h>
 
 namespace weft {
@@ -22,6 +23,21 @@ std::vector<std::shared_ptr<Communicator>> living() {
     for (const auto &each : all.communicators)
         if (auto alive = each.lock()) found.push_back(std::move(alive));
     return found;
+}
+
+/* A GPU's calls are only enqueued, so it is destroying that waits for them. */
+void destroy_or_abort(weft_comm_t handle, Clock::time_point deadline) {
+    int device = WEFT_ON_HOST;
+    weft_comm_device(handle, &device);
+    if (device == WEFT_ON_HOST) return void(weft_comm_destroy(handle));
+    auto destroyed = std::async(std::launch::async, weft_comm_destroy, handle);
+    auto is_over = [&] { return destroyed.wait_for(milliseconds(0)) == std::future_status::ready; };
+    try {
+        if (!poll_until(milliseconds(10), deadline, is_over)) weft_comm_abort(handle);
+    } catch (...) {
+        weft_comm_abort(handle);
+        throw;
+    }
 }
 
 } // namespace
@@ -103,8 +119,9 @@ void Communicator::close(bool is_patient) {
     if (!changed_.wait_for(held, last_moment, is_unused)) weft_comm_abort(handle_);
     changed_.wait(held, is_unused);
     weft_comm_t handle = std::exchange(handle_, nullptr);
+    Clock::time_point deadline = has_patience_ ? never : deadline_after(last_moment);
     held.unlock();
-    if (handle) weft_comm_destroy(handle);
+    if (handle) destroy_or_abort(handle, deadline);
 }
 
 void Communicator::close_all() {

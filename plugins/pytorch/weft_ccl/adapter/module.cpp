@@ -3,6 +3,7 @@
 #include "errors.hpp"
 #include "helpers.hpp"
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <pybind11/chrono.h>
 #include <torch/csrc/Exceptions.h>
@@ -20,17 +21,27 @@ c10::intrusive_ptr<Backend> create(std::string name, Backend::StoreHandle store,
                                                         std::move(global_ranks)});
 }
 
+/* No allocator keeps this memory for the kernels that still use it. A deleter must not throw. */
+void free_when_idle(void *memory, at::Device device) {
+    try {
+        if (!device.is_cpu()) {
+            WithoutGil released;
+            c10::DeviceGuard on_gpu(device);
+            c10::impl::VirtualGuardImpl(device.type()).synchronizeDevice(device.index());
+        }
+        weft_mem_free(memory);
+    } catch (const c10::Error &error) {
+        TORCH_WARN("Weft keeps a tensor's memory, since it cannot wait for ", device, ": ", error.msg());
+    }
+}
+
 Tensor allocate(int64_t bytes, at::Device device) {
     void *memory = nullptr;
     weft_status_t status = weft_mem_alloc_on(&memory, bytes, device.is_cpu() ? WEFT_ON_HOST : device.index());
     if (status == WEFT_OUT_OF_MEMORY)
         std::rethrow_exception(failure<c10::OutOfMemoryError>(weft_last_error()));
     check(status, "allocating");
-    auto free = [device](void *pointer) {
-        /* No allocator keeps this memory for the kernels that still use it. */
-        if (!device.is_cpu()) c10::impl::VirtualGuardImpl(device.type()).synchronizeDevice(device.index());
-        weft_mem_free(pointer);
-    };
+    auto free = [device](void *pointer) { free_when_idle(pointer, device); };
     return at::from_blob(memory, {bytes}, free, at::TensorOptions(device).dtype(at::kByte), device);
 }
 

@@ -38,6 +38,7 @@ weft_unique_id_t await_offer(const Meeting &meeting) {
     std::string key = meeting.key + "/offer";
     Offer offer{};
     auto has_come = [&] {
+        meeting.throw_if_futile();
         std::vector<uint8_t> bytes =
             meeting.store->check({key}) ? meeting.store->get(key) : std::vector<uint8_t>();
         if (bytes.size() == sizeof offer) std::memcpy(&offer, bytes.data(), sizeof offer);
@@ -108,6 +109,7 @@ weft_comm_t meet(const Meeting &meeting) {
     Joining joining(meeting, offer.id);
     poll_until(hosts_pause, never, [&] {
         if (joining.is_over()) return true;
+        meeting.throw_if_futile();
         if (meeting.rank == 0 && meeting.size > 1) renew_offer(meeting, offer);
         return false;
     });

@@ -12,8 +12,9 @@ struct Meeting {
     c10::intrusive_ptr<c10d::Store> store;
     std::string key; /* the same on all that meet; it may have served before */
     int rank, size;
-    int device;           /* as for weft_options_t */
-    milliseconds timeout; /* negative for WEFT_TIMEOUT */
+    int device;                                    /* as for weft_options_t */
+    milliseconds timeout;                          /* negative for WEFT_TIMEOUT */
+    std::function<void()> throw_if_futile = [] {}; /* called while it waits */
 };
 
 /* Collective. Throws on failure, and on Ctrl-C. */
