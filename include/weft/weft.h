@@ -208,7 +208,8 @@ WEFT_API weft_status_t weft_abort_all(void);
 
 /* Waits for this rank's unfinished calls, tells the peers that it leaves, and frees the communicator, broken
  * or not. Peers need not call it at the same time. No call on `comm` but an abort may begin once this one
- * has. A process that exits without it counts as dead. */
+ * has, and those that an open group has noted fail at its end. A process that exits without it counts as
+ * dead. */
 WEFT_API weft_status_t weft_comm_destroy(weft_comm_t comm);
 
 WEFT_API weft_status_t weft_comm_rank(weft_comm_t comm, int *rank);
@@ -260,9 +261,9 @@ WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, 
 WEFT_API weft_status_t weft_comm_deregister(weft_comm_t comm, weft_registration_t registration);
 
 /* The same on this rank alone, and with no wait for a peer or a kernel, so it suits a communicator that hangs
- * or is broken. Every rank is to use this form then. The buffer may be freed once its calls are done, but
- * other GPUs hold on to its memory until all ranks have let go and make the next registration, or until the
- * communicator ends. */
+ * or is broken. It does wait for another thread's launch or registration there, which an abort ends. Every
+ * rank is to use this form then. The buffer may be freed once its calls are done, but other GPUs hold on to
+ * its memory until all ranks have let go and make the next registration, or until the communicator ends. */
 WEFT_API weft_status_t weft_comm_deregister_locally(weft_comm_t comm, weft_registration_t registration);
 
 /* ---- Pre-multiplied sums ---- */

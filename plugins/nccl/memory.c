@@ -50,8 +50,8 @@ static void fill_record(ncclComm_t comm, struct nccl_registration *record, weft_
     if (is_dropped) weft_comm_deregister_locally(comm->weft, weft);
 }
 
-/* It waits for nothing, and succeeds on a broken communicator: clients deregister before they abort one that
- * hangs. A record that a task still needs stays until the communicator ends. */
+/* It waits for no kernel, and succeeds on a broken communicator: clients deregister before they abort one
+ * that hangs. A record that a task still needs stays until the communicator ends. */
 static ncclResult_t deregister(const char *function, ncclComm_t comm, const void *handle) {
     if (!comm) return nccl_refuse_null(function, "the communicator");
     if (!handle) return ncclSuccess;

@@ -37,6 +37,8 @@ weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *sett
     comm->parent = parent;
     comm->recipes.engine = engine;
     engine->bell.fd = -1;
+    atomic_init(&comm->holders, 1);
+    pthread_rwlock_init(&comm->door, NULL);
     pthread_mutex_init(&comm->operators_lock, NULL);
     weft_progress_init(&comm->progress);
 
@@ -162,8 +164,33 @@ weft_status_t weft_abort_all(void) {
 
 /* ---- Ending ---- */
 
+void weft_comm_hold(weft_comm_t comm) {
+    atomic_fetch_add_explicit(&comm->holders, 1, memory_order_relaxed);
+}
+
+void weft_comm_let_go(weft_comm_t comm) {
+    /* Orders every holder's use before the last one's free. */
+    if (atomic_fetch_sub_explicit(&comm->holders, 1, memory_order_acq_rel) > 1) return;
+    pthread_rwlock_destroy(&comm->door);
+    free(comm);
+}
+
+weft_status_t weft_comm_enter(weft_comm_t comm) {
+    pthread_rwlock_rdlock(&comm->door);
+    if (!comm->is_ended) return WEFT_OK;
+    weft_comm_leave(comm);
+    return weft_fail(WEFT_ABORTED, "the communicator was destroyed before the group of its calls ended");
+}
+
+void weft_comm_leave(weft_comm_t comm) {
+    pthread_rwlock_unlock(&comm->door);
+}
+
 static void tear_down(weft_comm_t comm) {
     struct weft_engine *engine = &comm->progress.engine;
+    pthread_rwlock_wrlock(&comm->door);
+    comm->is_ended = true;
+    pthread_rwlock_unlock(&comm->door);
     weft_gpu_close(comm->gpu);
     weft_progress_stop(&comm->progress);
     weft_control_take_leave(comm->control);
@@ -184,7 +211,7 @@ static void tear_down(weft_comm_t comm) {
     weft_operators_free(comm);
     pthread_mutex_destroy(&comm->operators_lock);
     free(comm->origins);
-    free(comm);
+    weft_comm_let_go(comm);
 }
 
 void weft_comm_discard(weft_comm_t comm) {

@@ -26,6 +26,10 @@ struct weft_comm {
     struct weft_comm *parent; /* while this one starts */
     bool leans; /* its start waits in a collective of the parent's, so only the parent's abort can end that */
 
+    atomic_int holders;    /* of this struct: its user, and the calls that groups have noted */
+    pthread_rwlock_t door; /* read by threads that hand calls over, and written to end it */
+    bool is_ended;
+
     _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
 
     pthread_mutex_t operators_lock;
@@ -65,6 +69,16 @@ void weft_comm_fail_start(weft_comm_t comm, weft_status_t status);
 
 /* Frees it, or nothing if it is NULL, and keeps this thread's message. */
 void weft_comm_discard(weft_comm_t comm);
+
+/* ---- comm.c: calls that another thread's destroy may overtake ---- */
+
+/* In between, the struct stays, though what it points to may go. */
+void weft_comm_hold(weft_comm_t comm);
+void weft_comm_let_go(weft_comm_t comm);
+
+/* In between, a destroy waits. After one, entering fails. */
+weft_status_t weft_comm_enter(weft_comm_t comm);
+void weft_comm_leave(weft_comm_t comm);
 
 /* ---- setup.c, start.c, split.c and shrink.c ---- */
 

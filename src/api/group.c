@@ -7,6 +7,7 @@
 struct noted {
     struct noted *next;
     weft_comm_t comm; /* NULL once it has been handed over */
+    weft_comm_t held; /* the same, until this is freed */
     struct weft_operation operation;
 
     size_t arrays[];
@@ -50,14 +51,21 @@ static void keep_arrays(struct noted *noted, size_t length) {
         if (*arrays[i]) *arrays[i] = memcpy(noted->arrays + i * length, *arrays[i], length * sizeof(size_t));
 }
 
+static weft_status_t check_pair(weft_comm_t before, weft_comm_t comm) {
+    if (before == comm || !before->gpu || !comm->gpu || weft_comm_enter(before) != WEFT_OK) return WEFT_OK;
+    weft_status_t status = weft_gpu_check_pair(before->gpu, comm->gpu);
+    weft_comm_leave(before);
+    return status;
+}
+
 static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct weft_operation *operation) {
-    weft_comm_t before = calls->last ? calls->last->comm : comm;
-    if (comm->gpu && before->gpu && weft_gpu_check_pair(before->gpu, comm->gpu) != WEFT_OK)
+    if (calls->last && check_pair(calls->last->comm, comm) != WEFT_OK)
         return weft_reject("in a group", WEFT_INVALID_USAGE);
     size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
     struct noted *noted = malloc(sizeof *noted + 4 * length * sizeof(size_t));
     if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));
-    *noted = (struct noted){.comm = comm, .operation = *operation};
+    *noted = (struct noted){.comm = comm, .held = comm, .operation = *operation};
+    weft_comm_hold(comm);
     if (length > 0) keep_arrays(noted, length);
     *(calls->last ? &calls->last->next : &calls->first) = noted;
     calls->last = noted;
@@ -65,12 +73,22 @@ static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct we
     return WEFT_OK;
 }
 
+/* On a GPU it only enqueues them, but even that may block. */
+static weft_status_t run_now(weft_comm_t comm, struct weft_queue queue, size_t count) {
+    weft_status_t status = weft_comm_enter(comm);
+    if (status != WEFT_OK) return status;
+    status =
+        comm->gpu ? weft_gpu_enqueue(comm->gpu, &queue) : weft_progress_run(&comm->progress, &queue, count);
+    weft_comm_leave(comm);
+    return status;
+}
+
 weft_status_t weft_issue(weft_comm_t comm, struct weft_operation *operation) {
     struct group *group = &this_group;
     operation->next = NULL;
     operation->request = NULL;
     if (group->depth > 0) return note(&group->calls, comm, operation);
-    if (comm->gpu) return weft_gpu_enqueue(comm->gpu, &(struct weft_queue){operation, operation});
+    if (comm->gpu) return run_now(comm, (struct weft_queue){operation, operation}, 1);
     return weft_progress_run(&comm->progress, &(struct weft_queue){operation, operation}, 1);
 }
 
@@ -79,6 +97,7 @@ weft_status_t weft_issue(weft_comm_t comm, struct weft_operation *operation) {
 static void free_calls(struct calls calls) {
     for (struct noted *noted = calls.first, *next; noted; noted = next) {
         next = noted->next;
+        weft_comm_let_go(noted->held);
         free(noted);
     }
 }
@@ -96,17 +115,33 @@ static struct weft_queue take_share(struct noted *first, struct weft_request *re
     return queue;
 }
 
-static void enqueue(struct weft_gpu_executor *gpu, struct weft_queue queue) {
-    weft_status_t status = weft_gpu_enqueue(gpu, &queue);
+static void finish_all(struct weft_queue queue, weft_status_t status) {
     while (queue.first)
         weft_request_finish(weft_queue_take(&queue, NULL)->request, status, weft_error_text());
 }
 
+/* With no patience, this thread does none of the work. */
+static void submit(weft_comm_t comm, struct weft_queue queue, int64_t patience) {
+    weft_status_t status = weft_comm_enter(comm);
+    if (status != WEFT_OK) {
+        finish_all(queue, status);
+        return;
+    }
+    if (patience > 0)
+        weft_progress_attempt(&comm->progress, &queue, queue.first->request, patience);
+    else
+        weft_progress_submit(&comm->progress, &queue);
+    weft_comm_leave(comm);
+}
+
+static void enqueue(weft_comm_t comm, struct weft_queue queue) {
+    finish_all(queue, run_now(comm, queue, 0));
+}
+
 static void enqueue_one(struct weft_request *request, struct noted *noted) {
-    struct weft_gpu_executor *gpu = noted->comm->gpu;
     noted->comm = NULL;
     noted->operation.request = request;
-    enqueue(gpu, (struct weft_queue){&noted->operation, &noted->operation});
+    enqueue(noted->held, (struct weft_queue){&noted->operation, &noted->operation});
 }
 
 enum { TURNS = 64 };
@@ -141,14 +176,12 @@ static void start(struct weft_request *request, struct calls calls) {
     weft_request_init(request, calls.count);
     for (struct noted *noted = calls.first; noted; noted = noted->next) {
         weft_comm_t comm = noted->comm;
-        if (!comm || comm->gpu) continue;
-        struct weft_queue share = take_share(noted, request);
-        weft_progress_submit(&comm->progress, &share);
+        if (comm && !comm->gpu) submit(comm, take_share(noted, request), 0);
     }
     enqueue_collectives(request, calls.first);
     for (struct noted *noted = calls.first; noted; noted = noted->next) {
         weft_comm_t comm = noted->comm;
-        if (comm) enqueue(comm->gpu, take_share(noted, request));
+        if (comm) enqueue(comm, take_share(noted, request));
     }
 }
 
@@ -163,10 +196,7 @@ static weft_comm_t only_host(struct calls calls) {
 static weft_status_t run(struct calls calls) {
     if (!calls.first) return WEFT_OK;
     weft_comm_t comm = only_host(calls);
-    if (comm) {
-        struct weft_queue all = take_share(calls.first, NULL);
-        return weft_progress_run(&comm->progress, &all, calls.count);
-    }
+    if (comm) return run_now(comm, take_share(calls.first, NULL), calls.count);
     struct weft_request request;
     start(&request, calls);
     return weft_request_collect(&request);
@@ -201,7 +231,6 @@ weft_status_t weft_group_end(void) {
     return status;
 }
 
-/* With no patience, this thread does none of the work. */
 static weft_status_t end_with_request(const char *function, int64_t patience, weft_request_t *request) {
     if (this_group.depth != 1)
         return weft_fail(WEFT_INVALID_USAGE, "%s: %s", function,
@@ -220,8 +249,7 @@ static weft_status_t end_with_request(const char *function, int64_t patience, we
     weft_comm_t comm = patience > 0 ? only_host(calls) : NULL;
     if (comm) {
         weft_request_init(*request, calls.count);
-        struct weft_queue all = take_share(calls.first, *request);
-        weft_progress_attempt(&comm->progress, &all, *request, patience);
+        submit(comm, take_share(calls.first, *request), patience);
     } else {
         start(*request, calls);
     }

@@ -182,6 +182,23 @@ static void a_refused_call_spoils_its_group(struct rank *self) {
     check_collectives(self->comm, 10, 0);
 }
 
+static void a_communicator_ends_under_an_open_group(struct rank *self) {
+    for (int way = 0; way < 3; way++) {
+        weft_comm_t doomed = NULL;
+        weft_request_t request = NULL;
+        int lost = 1, kept = 1;
+        EXPECT_OK(weft_comm_split(self->comm, 0, 0, &doomed));
+        meet(self);
+        EXPECT_OK(weft_group_start());
+        EXPECT_OK(weft_all_reduce(&lost, &lost, 1, WEFT_INT32, WEFT_SUM, doomed, NULL));
+        if (way == 2) EXPECT_OK(weft_all_reduce(&kept, &kept, 1, WEFT_INT32, WEFT_SUM, self->comm, NULL));
+        EXPECT_OK(weft_comm_destroy(doomed));
+        EXPECT_ERROR(way == 1 ? weft_group_end_within(1, &request) : weft_group_end(), WEFT_ABORTED,
+                     "was destroyed");
+        EXPECT(lost == 1 && kept == (way == 2 ? self->nranks : 1));
+    }
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(nested_groups_run_at_the_outermost_end, "a"),
@@ -197,6 +214,7 @@ int main(int argc, char **argv) {
         JOB(threads_share_a_communicator, "aa"),
         JOB(threads_share_a_communicator, "ab"),
         JOB(a_refused_call_spoils_its_group, "aa"),
+        JOB(a_communicator_ends_under_an_open_group, "aa"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

@@ -3,6 +3,8 @@
 
 #include "nccl/checks.h"
 
+#include <pthread.h>
+
 enum { RANKS = 3, COUNT = 30000 };
 
 struct gpu {
@@ -177,6 +179,28 @@ static void windows_go_before_the_abort_of_a_hang(struct rank *self) {
     SUCCEEDS(ncclCommAbort(comms[2]));
 }
 
+static void *abort_soon(void *comm) {
+    sleep_us(200000);
+    SUCCEEDS(ncclCommAbort(comm));
+    return NULL;
+}
+
+/* The queue is full after two of the calls. */
+static void an_abort_ends_a_blocked_launch(struct rank *self) {
+    (void)self;
+    struct gpu gpus[RANKS];
+    ncclComm_t comms[RANKS];
+    pthread_t watchdog;
+    open_all(gpus, comms, (int[RANKS]){0});
+    SUCCEEDS(ncclGroupStart());
+    for (int i = 0; i < 6; i++) sum_on_all(gpus, comms, 1);
+    EXPECT(pthread_create(&watchdog, NULL, abort_soon, comms[0]) == 0);
+    GIVES(ncclGroupEnd(), ncclRemoteError);
+    pthread_join(watchdog, NULL);
+    comms[0] = NULL;
+    close_all(gpus, comms);
+}
+
 static void a_shrink_ends_a_hang(struct rank *self) {
     (void)self;
     struct gpu gpus[RANKS];
@@ -221,6 +245,7 @@ int main(int argc, char **argv) {
         JOB(blocking_launches_are_explained, "a", .settings = "CUDA_LAUNCH_BLOCKING=1", .unjoined = true),
         JOB(a_graph_replays_scaled_sums_on_windows, "a", .unjoined = true),
         JOB(windows_go_before_the_abort_of_a_hang, "a", .unjoined = true),
+        JOB(an_abort_ends_a_blocked_launch, "a", .settings = "CUDA_DOUBLE_QUEUE_DEPTH=2", .unjoined = true),
         JOB(a_shrink_ends_a_hang, "a", .unjoined = true),
         JOB(a_finalize_lasts_as_long_as_the_calls, "a", .unjoined = true),
     };
