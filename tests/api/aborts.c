@@ -34,11 +34,11 @@ static void start(struct aborter *aborter) {
     EXPECT(pthread_create(&aborter->thread, NULL, abort_later, aborter) == 0);
 }
 
-/* The third rank never comes. */
+/* The third rank never comes. The delay lets the other two meet first, under a sanitizer too. */
 static void a_start_is_aborted_for_all(struct rank *self) {
     struct stock stock = take_stock();
     for (int aborting = 0; aborting < 2; aborting++) {
-        struct aborter aborter = {.delay_us = 300000};
+        struct aborter aborter = {.delay_us = 1000000};
         weft_unique_id_t id = share_id(self);
         if (self->rank == aborting) start(&aborter);
         EXPECT_ERROR(weft_comm_init_rank((weft_comm_t *)&aborter.comm, 3, id, self->rank), WEFT_ABORTED,

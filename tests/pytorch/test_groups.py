@@ -1,12 +1,14 @@
 """Making and ending groups."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
 from ranks import on_ranks, run
+from weft_ccl import _adapter
 
 
 def sum_of_ranks(me, group=None):
@@ -47,6 +49,18 @@ def test_a_store_serves_again(me):
         me.join()
         assert sum_of_ranks(me) == 3
         dist.destroy_process_group()
+
+
+@on_ranks("a", backend=None)
+def test_ranks_may_be_threads(me):
+    def be_rank(rank):
+        backend = _adapter.load().create("weft", store, rank, 3, timedelta(seconds=10), [])
+        backend.allreduce([tensor := torch.tensor(rank)]).wait()
+        return tensor.item()
+
+    store = dist.HashStore()
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(be_rank, range(3))) == [3, 3, 3]
 
 
 @on_ranks(backend=None)

@@ -83,6 +83,19 @@ def test_a_cache_that_others_can_write_is_not_trusted(tmp_path, monkeypatch):
         _adapter._writable_cache()
 
 
+def test_a_cache_that_cannot_be_read_is_passed_over(monkeypatch):
+    kept = _adapter.build()
+    monkeypatch.setattr(_adapter, "_cache_folders", lambda: [kept.parent / ("x" * 300), kept.parent])
+    assert _adapter.build() == kept
+
+
+def test_another_nodes_adapter_stays(tmp_path):
+    (target := tmp_path / "target").write_text("theirs")
+    (made := tmp_path / "made").write_text("ours")
+    _adapter._publish(made, target)
+    assert target.read_text() == "theirs"
+
+
 def test_in_gloos_place(tmp_path):
     program = """
         join("gloo")

@@ -1,7 +1,9 @@
 """Asynchronous work, and every way in which a wait ends."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from datetime import timedelta
@@ -177,6 +179,46 @@ def test_a_wait_that_times_out_can_be_repeated(me):
     assert (work if me.rank == 0 else dist.all_reduce(tensor, async_op=True)).wait() and tensor == 2
 
 
+@on_ranks(backend=None)
+def test_a_calls_own_timeout_may_exceed_the_groups(me):
+    me.join(timeout=MOMENT)
+    options = dist.AllreduceOptions()
+    options.timeout = timedelta(seconds=30)
+    time.sleep(1.2 * me.rank)
+    dist.group.WORLD.allreduce([torch.ones(1)], options).wait()
+    time.sleep(1.2 * (1 - me.rank))
+    dist.monitored_barrier(timeout=options.timeout)
+    time_out(me, lambda _: blocking)
+
+
+@on_ranks()
+def test_a_wait_that_timed_out_is_forgotten_once_its_call_is_over(me):
+    if me.rank == 0:
+        with pytest.raises(dist.DistBackendError, match="timed out"):
+            dist.all_reduce(torch.ones(1), async_op=True).wait(MOMENT)
+    me.meet()
+    if me.rank == 1:
+        blocking()
+    dist.barrier()
+    time.sleep(1.5 * me.rank)
+    dist.all_reduce(tensor := torch.ones(1 << 16), async_op=True)
+    dist.destroy_process_group()
+    assert tensor.eq(2).all()
+
+
+@on_ranks()
+def test_a_batch_holds_only_its_own_threads_calls(me):
+    tensor = torch.ones(1)
+    dist.group.WORLD._start_coalescing(tensor.device)
+    with pytest.raises(ValueError, match="part of a batch"):
+        dist.monitored_barrier()
+    thread = threading.Thread(target=dist.all_reduce, args=(tensor,))
+    thread.start()
+    thread.join()
+    assert tensor == 2
+    dist.group.WORLD._end_coalescing(tensor.device).wait()
+
+
 @on_ranks()
 def test_abort_from_another_thread(me):
     me.meet()
@@ -222,6 +264,22 @@ def interrupt(me, prepare):
 )
 def test_ctrl_c(prepare):
     run(interrupt, backend=None, prepare=prepare)
+
+
+@on_ranks()
+def test_calls_after_a_caught_ctrl_c_are_left_alone(me):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    time.sleep(0.3 * me.rank)
+    dist.all_reduce(torch.ones(1 << 16), async_op=True).get_future().wait()
+    time.sleep(1.5 * me.rank)
+    group, tensors = dist.group.WORLD, [torch.ones(1)]
+    if me.rank == 0:
+        sys.setswitchinterval(10)  # so that the watcher gets the GIL only during the next call
+        with pytest.raises(KeyboardInterrupt):
+            ctypes.PyDLL(None).kill(os.getpid(), signal.SIGINT)
+            while True:
+                pass
+    group.allreduce(tensors).wait()
 
 
 @on_ranks()

@@ -51,7 +51,7 @@ def build() -> Path:
         raise RuntimeError(f"Weft needs PyTorch 2.11 or later, not {torch.__version__}")
     name = f"adapter-{_fingerprint()}.so"
     for folder in _cache_folders():
-        if (folder / name).exists():
+        if os.path.exists(folder / name):  # which, unlike Path's, takes a closed folder for an empty one
             return folder / name
     target = _writable_cache() / name
     with _exclusively(target.with_suffix(".lock")):
@@ -175,4 +175,14 @@ def _compile(target: Path) -> None:
             raise RuntimeError(
                 f"Weft's adapter does not compile for PyTorch {torch.__version__}:\n{result.stderr[:6000]}"
             )
-        made.replace(target)  # so that nobody finds half of it
+        _publish(made, target)
+
+
+def _publish(made: Path, target: Path) -> None:
+    """Nobody finds half of it, and another node's copy stays, since that node may have it mapped over NFS."""
+    try:
+        os.link(made, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        made.replace(target)

@@ -1,5 +1,7 @@
 """PyTorch's rules for streams, and for the memory of its caching allocator."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 import torch.distributed as dist
 from tools import KIND, delay, expect, gpu, hold_up, ramp, strided
@@ -118,3 +120,20 @@ def check_a_lone_receive_stays_open_across_a_barrier(me):
     dist.barrier()
     (work or dist.isend(tensor, 0)).wait()
     expect(tensor, 2)
+
+
+def check_threads_that_first_send_together_connect_once(me):
+    def send(tensor):
+        with gpu.stream(stream):
+            dist.send(tensor, 1, group)
+
+    group, stream = dist.new_group(), gpu.current_stream()
+    if me.rank == 0:
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(send, [ramp(2), ramp(2)]))
+    else:
+        delay()
+        gpu.synchronize()
+        for tensor in ramp(0), ramp(0):
+            dist.recv(tensor, 0, group)
+            expect(tensor, 2)

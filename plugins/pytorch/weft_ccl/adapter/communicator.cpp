@@ -42,18 +42,22 @@ void destroy_or_abort(weft_comm_t handle, Clock::time_point deadline) {
 
 } // namespace
 
-Communicator::Use::Use(std::shared_ptr<Communicator> communicator, bool is_collective)
+Communicator::Use::Use(std::shared_ptr<Communicator> communicator, bool is_collective, milliseconds timeout)
     : communicator_(std::move(communicator)), is_collective_(is_collective) {
     std::lock_guard held(communicator_->lock_);
     if (communicator_->is_closing_) std::rethrow_exception(failure("the process group has been destroyed"));
     communicator_->uses_++;
     communicator_->collectives_ += is_collective_;
+    if (communicator_->timeout_.count() <= 0 || timeout <= communicator_->timeout_) return;
+    communicator_->extensions_.insert(extension_ = timeout);
+    communicator_->apply_timeout();
 }
 
 Communicator::Use::~Use() {
     std::lock_guard held(communicator_->lock_);
     communicator_->uses_--;
     communicator_->collectives_ -= is_collective_;
+    if (communicator_->extensions_.extract(extension_)) communicator_->apply_timeout();
     communicator_->changed_.notify_all();
 }
 
@@ -71,7 +75,7 @@ std::shared_ptr<Communicator> Communicator::open(const Meeting &meeting, std::st
 }
 
 Communicator::Communicator(const Meeting &meeting, std::string where)
-    : where_(std::move(where)), process_(getpid()), handle_(meet(meeting)) {
+    : where_(std::move(where)), process_(getpid()), handle_(meet(meeting)), timeout_(meeting.timeout) {
 }
 
 Communicator::~Communicator() {
@@ -97,29 +101,35 @@ void Communicator::abort() {
     if (handle_) weft_comm_abort(handle_);
 }
 
-void Communicator::set_timeout(milliseconds timeout) {
-    std::lock_guard held(lock_);
-    if (handle_)
-        check(weft_comm_set_timeout(handle_, std::chrono::duration<double>(timeout).count()), "the timeout");
+weft_status_t Communicator::apply_timeout() {
+    bool is_extended = timeout_.count() > 0 && !extensions_.empty();
+    milliseconds longest = is_extended ? std::max(timeout_, *extensions_.rbegin()) : timeout_;
+    return weft_comm_set_timeout(handle_, std::chrono::duration<double>(longest).count());
 }
 
-void Communicator::lose_patience() {
+void Communicator::set_timeout(milliseconds timeout) {
     std::lock_guard held(lock_);
-    has_patience_ = false;
+    timeout_ = timeout;
+    if (handle_) check(apply_timeout(), "the timeout");
+}
+
+void Communicator::count_abandoned(int change) {
+    std::lock_guard held(lock_);
+    abandoned_ += change;
 }
 
 void Communicator::close(bool is_patient) {
     if (process_ != getpid()) return;
     WithoutGil released;
     if (is_patient)
-        wait_until(lock_, changed_, never, [this] { return collectives_ == 0 || !has_patience_; });
+        wait_until(lock_, changed_, never, [this] { return collectives_ == 0 || abandoned_ > 0; });
     std::unique_lock held(lock_);
     is_closing_ = true;
     auto is_unused = [this] { return uses_ == 0; };
     if (!changed_.wait_for(held, last_moment, is_unused)) weft_comm_abort(handle_);
     changed_.wait(held, is_unused);
     weft_comm_t handle = std::exchange(handle_, nullptr);
-    Clock::time_point deadline = has_patience_ ? never : deadline_after(last_moment);
+    Clock::time_point deadline = is_patient && abandoned_ == 0 ? never : deadline_after(last_moment);
     held.unlock();
     if (handle) destroy_or_abort(handle, deadline);
 }

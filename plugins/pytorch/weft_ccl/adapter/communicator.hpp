@@ -4,6 +4,7 @@
 #include "rendezvous.hpp"
 
 #include <memory>
+#include <set>
 
 namespace weft {
 
@@ -12,8 +13,9 @@ class Communicator {
     /* Keeps the handle alive, from before a call is issued until Weft is done with it. */
     class Use {
       public:
-        /* Throws if the communicator is closed. */
-        Use(std::shared_ptr<Communicator> communicator, bool is_collective);
+        /* Throws if the communicator is closed. While it lasts, the communicator's timeout is at least
+         * `timeout`. */
+        Use(std::shared_ptr<Communicator> communicator, bool is_collective, milliseconds timeout = {});
         ~Use();
         Use(const Use &) = delete;
         Use &operator=(const Use &) = delete;
@@ -23,6 +25,7 @@ class Communicator {
       private:
         std::shared_ptr<Communicator> communicator_;
         bool is_collective_;
+        milliseconds extension_{0};
     };
 
     /* Collective. `where` ends the name of a call in a message, as in " in group 3". */
@@ -43,20 +46,25 @@ class Communicator {
      */
     void close(bool is_patient);
 
-    /* The program has stopped waiting for a call, so closing will not be patient. */
-    void lose_patience();
+    /* Counts the calls that the program has stopped waiting for. While there are any, closing is not patient.
+     */
+    void count_abandoned(int change);
 
     static void close_all();
     static void abort_busy();
 
   private:
+    weft_status_t apply_timeout();
+
     const std::string where_;
     const pid_t process_;
     std::mutex lock_;
     std::condition_variable changed_;
-    weft_comm_t handle_; /* NULL once it is closed */
-    int uses_ = 0, collectives_ = 0;
-    bool is_closing_ = false, has_patience_ = true;
+    weft_comm_t handle_;                     /* NULL once it is closed */
+    milliseconds timeout_;                   /* negative for WEFT_TIMEOUT */
+    std::multiset<milliseconds> extensions_; /* the longer timeouts of calls under way */
+    int uses_ = 0, collectives_ = 0, abandoned_ = 0;
+    bool is_closing_ = false;
 };
 
 } // namespace weft

@@ -64,8 +64,13 @@ std::shared_ptr<Communicator> Group::open_on(at::Device gpu, int partner) {
 }
 
 Group::Link Group::link(at::Device gpu, int partner) {
-    std::pair key(partner, gpu.index());
+    LinkKey key(partner, gpu.index());
     std::unique_lock held(lock_);
+    if (auto found = links_.find(key); found != links_.end()) return found->second;
+    std::unique_lock opener(openers_[key], std::defer_lock);
+    held.unlock();
+    poll_until(milliseconds(10), never, [&] { return opener.try_lock(); });
+    held.lock();
     if (auto found = links_.find(key); found != links_.end()) return found->second;
     if (is_over_) std::rethrow_exception(failure("the process group has been aborted or destroyed"));
     held.unlock();
@@ -81,8 +86,8 @@ void Group::connect(at::Device gpu) {
 }
 
 WorkHandle Group::start(Call call) {
-    if (std::lock_guard held(lock_); batch_) {
-        batch_->absorb(std::move(call));
+    if (std::lock_guard held(lock_); batches_.contains(std::this_thread::get_id())) {
+        batches_.at(std::this_thread::get_id()).absorb(std::move(call));
         return {};
     }
     Label label{identity_.backend, identity_.rank, ++calls_};
@@ -92,21 +97,23 @@ WorkHandle Group::start(Call call) {
 }
 
 void Group::start_batch() {
+    Call batch("coalesced", c10d::OpType::COALESCED, at::kCPU);
+    batch.is_collective = false;
     std::lock_guard held(lock_);
-    batch_.emplace("coalesced", c10d::OpType::COALESCED, at::kCPU).is_collective = false;
+    batches_.insert_or_assign(std::this_thread::get_id(), std::move(batch));
 }
 
 bool Group::is_batching() {
     std::lock_guard held(lock_);
-    return batch_.has_value();
+    return batches_.contains(std::this_thread::get_id());
 }
 
 WorkHandle Group::end_batch() {
     std::unique_lock held(lock_);
-    std::optional<Call> batch = std::exchange(batch_, std::nullopt);
+    auto batch = batches_.extract(std::this_thread::get_id());
     held.unlock();
     if (!batch) refuse("a batch ends that has not started");
-    return start(std::move(*batch));
+    return start(std::move(batch.mapped()));
 }
 
 void Group::await_gpus(milliseconds timeout) {

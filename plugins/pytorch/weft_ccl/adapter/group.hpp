@@ -5,6 +5,7 @@
 #include "work.hpp"
 
 #include <map>
+#include <thread>
 
 namespace weft {
 
@@ -29,13 +30,14 @@ class Group {
 
     WorkHandle start(Call call);
 
-    /* Until the batch ends, calls are only noted, and have no work. */
+    /* Until the batch ends, this thread's calls are only noted, and have no work. */
     void start_batch();
     WorkHandle end_batch();
     bool is_batching();
 
     /* Collective. */
     void connect(at::Device gpu);
+    std::shared_ptr<Communicator> communicator_for(at::Device device); /* connects, if need be */
 
     /* Waits for the current stream and the collectives of each GPU in use, and throws their failure. */
     void await_gpus(milliseconds timeout);
@@ -53,6 +55,8 @@ class Group {
   private:
     static constexpr int everyone = -1;
 
+    using LinkKey = std::pair<int, c10::DeviceIndex>; /* the partner and the GPU */
+
     struct Link {
         std::shared_ptr<Communicator> communicator;
         c10::Stream side;
@@ -61,7 +65,6 @@ class Group {
     /* A lone send or receive must not need the other ranks, so each pair has a communicator of its own. */
     Link link(at::Device gpu, int partner);
     std::shared_ptr<Communicator> open_on(at::Device gpu, int partner);
-    std::shared_ptr<Communicator> communicator_for(at::Device device);
     std::vector<std::shared_ptr<Communicator>> communicators();
 
     std::mutex lock_;
@@ -70,8 +73,9 @@ class Group {
     std::multimap<const void *, std::pair<Tensor, weft_registration_t>> registered_;
     const std::shared_ptr<Communicator> host_;
     std::atomic<uint64_t> calls_ = 0;
-    std::map<std::pair<int, c10::DeviceIndex>, Link> links_; /* by partner and GPU */
-    std::optional<Call> batch_;
+    std::map<LinkKey, Link> links_;
+    std::map<LinkKey, std::mutex> openers_; /* so that threads which need one link meet the peer once */
+    std::map<std::thread::id, Call> batches_;
     bool is_over_ = false; /* aborted or closed */
 };
 

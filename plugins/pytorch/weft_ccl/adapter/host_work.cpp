@@ -22,7 +22,7 @@ class HostWork final : public Work {
   public:
     HostWork(const Label &label, std::shared_ptr<Communicator> communicator, Call call)
         : Work(label, std::move(communicator), std::move(call)) {
-        use_.emplace(communicator_, call_.is_collective);
+        use_.emplace(communicator_, call_.is_collective, call_.timeout);
     }
 
     void start() {
@@ -109,6 +109,7 @@ class HostWork final : public Work {
     void conclude(weft_status_t status) {
         std::exception_ptr failed = outcome_of(status);
         use_.reset();
+        end_abandonment();
         std::unique_lock held(mutex_);
         exception_ = failed;
         has_outcome_ = true;

@@ -8,6 +8,16 @@
 #include <unistd.h>
 
 namespace weft {
+namespace {
+
+struct {
+    std::atomic<pid_t> process; /* that has the thread */
+    std::atomic<void (*)(int)> pythons_handler;
+    std::atomic<bool> main_thread_ran;
+    sem_t interrupts;
+} watch;
+
+} // namespace
 
 Clock::time_point deadline_after(milliseconds timeout) {
     constexpr std::chrono::years lifetime{100};
@@ -26,6 +36,7 @@ void handle_signals() {
     /* Only the main thread has any, and another that asked for the GIL during the exit would never return. */
     if (gettid() != getpid() || !Py_IsInitialized()) return;
     pybind11::gil_scoped_acquire gil;
+    watch.main_thread_ran = true; /* the check below runs no pending call */
     if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
 }
 
@@ -54,13 +65,6 @@ bool poll_until(milliseconds longest_pause, Clock::time_point deadline,
 }
 
 namespace {
-
-struct {
-    std::atomic<pid_t> process; /* that has the thread */
-    std::atomic<void (*)(int)> pythons_handler;
-    std::atomic<bool> main_thread_ran;
-    sem_t interrupts;
-} watch;
 
 void note_interrupt(int signal) {
     watch.pythons_handler.load()(signal);

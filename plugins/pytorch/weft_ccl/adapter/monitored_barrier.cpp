@@ -52,6 +52,9 @@ void hear_all(Group &group, const Group::Identity &identity, milliseconds timeou
 } // namespace
 
 void monitored_barrier(Group &group, milliseconds timeout, bool names_all) {
+    if (group.is_batching()) refuse("monitored_barrier cannot be part of a batch");
+    /* The others wait for rank 0 to come, and then for its own wait. */
+    Communicator::Use patient(group.communicator_for(at::kCPU), false, 2 * timeout);
     Group::Identity identity = group.identity();
     std::vector<WorkHandle> signals;
     if (identity.rank == 0) {

@@ -26,11 +26,11 @@ milliseconds time_to_meet(const Meeting &meeting) {
 }
 
 /* Rank 0 of the last meeting under a key may answer a quick guest's ticket for the next. */
-bool is_first_use(const weft_unique_id_t &id) {
+bool is_first_use(const weft_unique_id_t &id, int rank) {
     static std::mutex lock;
-    static std::set<size_t> used;
+    static std::set<std::pair<size_t, int>> used;
     std::lock_guard held(lock);
-    return used.insert(std::hash<std::string_view>()({id.bytes, sizeof id.bytes})).second;
+    return used.emplace(std::hash<std::string_view>()({id.bytes, sizeof id.bytes}), rank).second;
 }
 
 weft_unique_id_t await_offer(const Meeting &meeting) {
@@ -42,7 +42,7 @@ weft_unique_id_t await_offer(const Meeting &meeting) {
         std::vector<uint8_t> bytes =
             meeting.store->check({key}) ? meeting.store->get(key) : std::vector<uint8_t>();
         if (bytes.size() == sizeof offer) std::memcpy(&offer, bytes.data(), sizeof offer);
-        return offer.ticket >= ticket && is_first_use(offer.id);
+        return offer.ticket >= ticket && is_first_use(offer.id, meeting.rank);
     };
     milliseconds patience = meeting.timeout.count() < 0 ? usual_time_to_meet : time_to_meet(meeting);
     if (poll_until(guests_pause, deadline_after(patience), has_come)) return offer.id;

@@ -48,13 +48,18 @@ bool Work::wait(milliseconds timeout) {
     Clock::time_point deadline = deadline_after(timeout);
     if (!await_or_abort(std::min(deadline, due_))) {
         if (due_ <= deadline) fail_as_overdue();
-        communicator_->lose_patience();
+        if (!is_abandoned_.exchange(true)) communicator_->count_abandoned(1);
         std::rethrow_exception(failure("the wait for ", communicator_->describe(call_.name),
                                        " timed out after ", timeout.count(), " ms; the call itself goes on"));
     }
+    if (is_abandoned_ && isCompleted()) end_abandonment();
     report();
     synchronize(); /* which takes it off PyTorch's list of works that nobody has waited for */
     return true;
+}
+
+void Work::end_abandonment() {
+    if (is_abandoned_.exchange(false)) communicator_->count_abandoned(-1);
 }
 
 void Work::abort() {

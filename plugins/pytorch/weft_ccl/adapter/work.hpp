@@ -30,6 +30,9 @@ class Work : public c10d::Work {
     /* Throws the work's failure, if it has one. */
     virtual void report() = 0;
 
+    /* The call is over, so an earlier wait that timed out no longer counts. */
+    void end_abandonment();
+
     const std::shared_ptr<Communicator> communicator_;
     Call call_;
 
@@ -39,6 +42,7 @@ class Work : public c10d::Work {
 
     const uint64_t number_;
     const Clock::time_point due_;
+    std::atomic<bool> is_abandoned_ = false;
 };
 
 /* Starts a call on host memory. */
