@@ -28,7 +28,7 @@ def seconds_per_call(step: Step, calls: int) -> float:
         step()
     slowest = torch.tensor((time.perf_counter() - start) / calls, dtype=torch.float64)
     dist.all_reduce(slowest, dist.ReduceOp.MAX)
-    return slowest.item()
+    return float(slowest)
 
 
 def compare(title: str, on_gloo: Step, on_weft: Step, rounds: int) -> None:

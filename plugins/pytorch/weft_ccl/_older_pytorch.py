@@ -61,10 +61,11 @@ def _wrap_monitored_barrier() -> None:
         group: dist.ProcessGroup | None = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
     ) -> None:
         if _backend.find(group, torch.device("cpu")) is None:
-            return original(group, timeout, wait_all_ranks)
+            original(group, timeout, wait_all_ranks)
+            return
         if isinstance(timeout, float):
             timeout = timedelta(seconds=timeout)
         limit = dist.constants.default_pg_timeout if timeout is None else timeout
-        return (group or c10d._get_default_group()).monitored_barrier(limit, wait_all_ranks=wait_all_ranks)
+        (group or c10d._get_default_group()).monitored_barrier(limit, wait_all_ranks=wait_all_ranks)
 
     dist.monitored_barrier = c10d.monitored_barrier = monitored_barrier
