@@ -135,13 +135,15 @@ WEFT_API weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, wef
 WEFT_API weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device);
 
 typedef struct {
-    size_t size;    /* the caller sets this to sizeof(weft_options_t), as the initializer does */
-    int device;     /* as above */
-    double timeout; /* seconds, in place of WEFT_TIMEOUT, unless it is negative */
+    size_t size;       /* the caller sets this to sizeof(weft_options_t), as the initializer does */
+    int device;        /* as above */
+    double timeout;    /* seconds, in place of WEFT_TIMEOUT, unless it is negative */
+    int deterministic; /* 1 or 0, in place of WEFT_DETERMINISTIC, unless it is negative; its children inherit
+                          it */
 } weft_options_t;
 
 #define WEFT_OPTIONS_INITIALIZER \
-    { sizeof(weft_options_t), WEFT_ON_HOST, -1 }
+    { sizeof(weft_options_t), WEFT_ON_HOST, -1, -1 }
 
 /* As weft_comm_init_rank(), with options. NULL means the initializer's. */
 WEFT_API weft_status_t weft_comm_init_rank_with(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,

@@ -79,6 +79,7 @@ static weft_status_t read_settings(const char *function, const weft_options_t *o
         return weft_refuse("%s: the options' size is %zu: start from WEFT_OPTIONS_INITIALIZER", function,
                            options->size);
     weft_status_t status = weft_settings_read(settings);
+    if (options->deterministic >= 0) settings->deterministic = options->deterministic;
     int64_t timeout = 0;
     if (status != WEFT_OK || options->timeout < 0) return status;
     status = weft_take_seconds(function, options->timeout, &timeout);

@@ -20,7 +20,8 @@ weft_status_t weft_planner_check_settings(const struct weft_settings *settings);
 weft_status_t weft_planner_load_tuning(struct weft_planner *planner, const struct weft_settings *settings,
                                        const struct weft_planner *parent);
 
-/* Once, before any of the calls below. The cluster must outlive the planner. */
+/* Once, before any of the calls below. The cluster must outlive the planner. In deterministic mode, a rule
+ * that would break its order there is WEFT_INVALID_ARGUMENT. */
 weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster);
 
 /* Of the tuning table's entries for this cluster, which all ranks must share. 0 if there are none. */

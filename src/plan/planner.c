@@ -49,25 +49,20 @@ weft_status_t weft_planner_load_tuning(struct weft_planner *planner, const struc
     return status == WEFT_OK ? WEFT_OK : weft_fail(status, "WEFT_TUNING_FILE: %s", weft_error_text());
 }
 
-weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster) {
-    if (planner->tuning.count > 0 && weft_tuning_hash(&planner->tuning, weft_job_of(cluster)) == 0)
-        weft_log(WEFT_LOG_INFO, "WEFT_TUNING_FILE has nothing for %d ranks on %d nodes", cluster->nranks,
-                 cluster->nnodes);
-    return weft_survey_cluster(cluster, &planner->survey);
-}
-
 uint64_t weft_planner_tuning_hash(const struct weft_planner *planner) {
     return weft_tuning_hash(&planner->tuning, weft_job_of(planner->survey.cluster));
 }
 
-static bool can_run(const struct weft_planner *planner, const struct weft_question *question,
-                    const struct weft_algorithm *algorithm) {
-    const struct weft_cluster *cluster = planner->survey.cluster;
-    if (algorithm->collective != question->collective || !weft_algorithm_fits(algorithm, cluster) ||
-        (algorithm->in_switch && !question->switch_can_reduce))
-        return false;
-    return !planner->deterministic || !weft_collective_reduces(algorithm->collective) ||
-           weft_algorithm_is_ordered(algorithm, cluster);
+static bool suits(const struct weft_planner *planner, const struct weft_question *question,
+                  const struct weft_algorithm *algorithm) {
+    return algorithm->collective == question->collective &&
+           weft_algorithm_fits(algorithm, planner->survey.cluster) &&
+           (!algorithm->in_switch || question->switch_can_reduce);
+}
+
+static bool breaks_order(const struct weft_planner *planner, const struct weft_algorithm *algorithm) {
+    return planner->deterministic && weft_collective_reduces(algorithm->collective) &&
+           !weft_algorithm_is_ordered(algorithm, planner->survey.cluster);
 }
 
 static void build_nothing(struct weft_builder *builder) {
@@ -81,7 +76,8 @@ int weft_planner_candidates(struct weft_planner *planner, const struct weft_ques
                             struct weft_choice *candidates) {
     int count = 0;
     for (int i = 0; weft_algorithms[i]; i++) {
-        if (!can_run(planner, question, weft_algorithms[i])) continue;
+        if (!suits(planner, question, weft_algorithms[i]) || breaks_order(planner, weft_algorithms[i]))
+            continue;
         candidates[count] = planner->wanted;
         candidates[count++].algorithm = weft_algorithms[i];
     }
@@ -126,12 +122,12 @@ static const struct weft_algorithm *forced(const struct weft_planner *planner,
             continue;
         if (!rule->name) break;
         const struct weft_algorithm *algorithm = weft_find_algorithm(question->collective, rule->name);
-        if (algorithm && can_run(planner, question, algorithm)) return algorithm;
+        if (algorithm && suits(planner, question, algorithm)) return algorithm;
         if (algorithm)
             weft_warn_once(
-                "WEFT_ALGO asks for %s:%s, which cannot run on %d ranks on %d node%s%s; choosing another",
+                "WEFT_ALGO asks for %s:%s, which cannot run on %d ranks on %d node%s; choosing another",
                 weft_collective_name(question->collective), rule->name, cluster->nranks, cluster->nnodes,
-                cluster->nnodes == 1 ? "" : "s", planner->deterministic ? " in deterministic mode" : "");
+                cluster->nnodes == 1 ? "" : "s");
     }
     return NULL;
 }
@@ -141,6 +137,39 @@ static const struct weft_algorithm *tuned(const struct weft_planner *planner,
     const struct weft_algorithm *algorithm = weft_tuning_find(
         &planner->tuning, weft_job_of(planner->survey.cluster), question->collective, question->bytes);
     return algorithm && !is_excluded(planner, algorithm) ? algorithm : NULL;
+}
+
+static weft_status_t check_order_at(const struct weft_planner *planner, enum weft_collective collective,
+                                    size_t bytes) {
+    const struct weft_algorithm *algorithm =
+        forced(planner, &(struct weft_question){collective, bytes, .switch_can_reduce = true});
+    if (!algorithm || !breaks_order(planner, algorithm)) return WEFT_OK;
+    const struct weft_cluster *cluster = planner->survey.cluster;
+    const char *name = weft_collective_name(collective);
+    return weft_fail(
+        WEFT_INVALID_ARGUMENT,
+        "WEFT_ALGO asks for %s:%s, which cannot keep deterministic mode's order on %d ranks on %d node%s; "
+        "drop that rule, or put %s:auto before it",
+        name, algorithm->name, cluster->nranks, cluster->nnodes, cluster->nnodes == 1 ? "" : "s", name);
+}
+
+/* Which rule applies changes only where one begins or ends. */
+static weft_status_t check_order_of_rules(const struct weft_planner *planner) {
+    const struct weft_rules *rules = &planner->rules;
+    weft_status_t status = WEFT_OK;
+    for (int collective = 0; collective < WEFT_COLLECTIVES; collective++)
+        for (int i = 0; i < 2 * rules->count && weft_collective_reduces(collective) && status == WEFT_OK; i++)
+            status = check_order_at(planner, collective,
+                                    i % 2 ? rules->rules[i / 2].most + 1 : rules->rules[i / 2].least);
+    return status;
+}
+
+weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster) {
+    if (planner->tuning.count > 0 && weft_tuning_hash(&planner->tuning, weft_job_of(cluster)) == 0)
+        weft_log(WEFT_LOG_INFO, "WEFT_TUNING_FILE has nothing for %d ranks on %d nodes", cluster->nranks,
+                 cluster->nnodes);
+    weft_status_t status = weft_survey_cluster(cluster, &planner->survey);
+    return status == WEFT_OK && planner->deterministic ? check_order_of_rules(planner) : status;
 }
 
 struct weft_choice weft_planner_choose(struct weft_planner *planner, const struct weft_question *question) {

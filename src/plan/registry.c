@@ -107,14 +107,19 @@ bool weft_algorithm_fits(const struct weft_algorithm *algorithm, const struct we
            (!algorithm->across || takes(algorithm->across, layout->ndomains));
 }
 
+static bool is_ordered_on(const struct weft_algorithm *flat, int nranks) {
+    return nranks <= 2 || (flat->ordered && flat->ordered(nranks));
+}
+
+/* Then the domains' sums are one level of the tree of neighbours. The last domain may be short. */
+static bool has_domains_of_one_level(const struct weft_layout *layout) {
+    int last = layout->ndomains - 1;
+    return layout->largest == floor_power_of_two(layout->largest) &&
+           layout->starts[last] == last * layout->largest;
+}
+
 bool weft_algorithm_is_ordered(const struct weft_algorithm *algorithm, const struct weft_cluster *cluster) {
-    const struct weft_layout *layout = &cluster->layout;
-    const struct weft_algorithm *across = algorithm->across;
-    if (!across) return algorithm->ordered && algorithm->ordered(cluster->nranks);
-    /* A domain's sum must be a node of the tree, and so be made in a step of its own or with one more term.
-     */
-    return !algorithm->in_switch && layout->smallest == layout->largest &&
-           layout->largest == floor_power_of_two(layout->largest) && across->ordered &&
-           across->ordered(layout->ndomains) &&
-           (across->rereads_input || across->sums_pairs || layout->ndomains == 2);
+    if (!algorithm->across) return is_ordered_on(algorithm, cluster->nranks);
+    return !algorithm->in_switch && has_domains_of_one_level(&cluster->layout) &&
+           is_ordered_on(algorithm->across, cluster->layout.ndomains);
 }

@@ -17,12 +17,11 @@ struct weft_algorithm {
     void (*build)(struct weft_builder *builder);
     void (*cost)(struct weft_cost *cost, int nranks); /* NULL if it follows from `across` */
 
-    /* Whether it reduces in deterministic mode's order at this rank count. NULL is never. */
+    /* Whether it reduces in deterministic mode's order at this rank count. Any does on two ranks. */
     bool (*ordered)(int nranks);
 
     int most_ranks; /* 0 is any number */
     enum weft_needs needs;
-    bool sums_pairs;    /* no step combines more than two sources */
     bool rereads_input; /* then it has one block, and leaves scratch block 0 alone until it has read it */
 
     /* Of a hierarchical algorithm. */

@@ -88,18 +88,20 @@ static uint8_t gap_within(const struct weft_rank_place *left, const struct weft_
     return (uint8_t)(WEFT_MOST_UPLINKS - weft_count_shared_uplinks(a, b));
 }
 
-/* `nodes` are by number. */
-static void find_domains(const struct node *nodes, struct weft_cluster *cluster) {
+/* `nodes` are by number. No domain has more than `most` ranks. */
+static void find_domains(const struct node *nodes, int most, struct weft_cluster *cluster) {
     struct weft_layout *layout = &cluster->layout;
+    layout->ndomains = layout->largest = 0;
     const struct weft_rank_place *before = NULL;
     for (int position = 0; position < cluster->nranks; position++) {
         struct weft_rank_place *place = &cluster->ranks[layout->ranks[position]];
-        if (!before || before->island != place->island) {
-            if (before) layout->gaps[position] = gap_between(&nodes[before->node], &nodes[place->node]);
+        bool shares_island = before && before->island == place->island;
+        if (before)
+            layout->gaps[position] = shares_island ? gap_within(before, place)
+                                                   : gap_between(&nodes[before->node], &nodes[place->node]);
+        if (!shares_island || position - layout->starts[layout->ndomains - 1] == most) {
             layout->domain_gaps[layout->ndomains] = layout->gaps[position];
             layout->starts[layout->ndomains++] = position;
-        } else {
-            layout->gaps[position] = gap_within(before, place);
         }
         place->position = position;
         place->domain = layout->ndomains - 1;
@@ -111,6 +113,19 @@ static void find_domains(const struct node *nodes, struct weft_cluster *cluster)
         if (size < layout->smallest) layout->smallest = size;
         if (size > layout->largest) layout->largest = size;
     }
+}
+
+/* Where each domain is a subtree of deterministic mode's order, as with 4, 2 and 2 ranks, the size to cut
+ * them to so that all are on one level of it. Otherwise the largest's. */
+static int find_common_level(const struct weft_layout *layout) {
+    int level = layout->largest;
+    for (int domain = 1; domain < layout->ndomains; domain++) {
+        int start = layout->starts[domain], alignment = start & -start,
+            before = weft_domain_size(layout, domain - 1);
+        if (weft_domain_size(layout, domain) > alignment || (before & (before - 1))) return layout->largest;
+        if (before < level) level = before;
+    }
+    return level > 1 ? level : layout->largest;
 }
 
 static bool make_grid(struct weft_layout *layout, int nranks) {
@@ -128,7 +143,8 @@ static bool make_grid(struct weft_layout *layout, int nranks) {
 bool weft_lay_out(struct weft_places places, bool in_rank_order, struct weft_cluster *cluster) {
     struct weft_layout *layout = &cluster->layout;
     size_t nranks = (size_t)cluster->nranks, nnodes = (size_t)cluster->nnodes;
-    *layout = (struct weft_layout){.ranks = calloc(nranks, sizeof(int)),
+    *layout = (struct weft_layout){.in_rank_order = in_rank_order,
+                                   .ranks = calloc(nranks, sizeof(int)),
                                    .gaps = calloc(nranks, 1),
                                    .starts = calloc(nranks + 1, sizeof(int)),
                                    .domain_gaps = calloc(nranks, 1)};
@@ -142,7 +158,8 @@ bool weft_lay_out(struct weft_places places, bool in_rank_order, struct weft_clu
         qsort(sorted, nnodes, sizeof *sorted, compare_nodes);
         done = order_ranks(sorted, cluster);
     }
-    if (done) find_domains(nodes, cluster);
+    if (done) find_domains(nodes, cluster->nranks, cluster);
+    if (done && in_rank_order) find_domains(nodes, find_common_level(layout), cluster);
     free(nodes);
     return done && make_grid(layout, cluster->nranks);
 }

@@ -87,7 +87,8 @@ bool weft_nic_is_near(const struct weft_machine *machine, const char *pci,
 /* The ranks in a row, in which all that share a node, an NVLink domain or a switch stand together, and
  * neighbours within a node have the best links. A domain is a run of ranks from one island. */
 struct weft_layout {
-    int *ranks;    /* by position */
+    bool in_rank_order; /* then it gives up whatever of that would move a rank */
+    int *ranks;         /* by position */
     uint8_t *gaps; /* from the position before: wider for each switch, of PCIe or the network, in between */
 
     int ndomains, smallest, largest;

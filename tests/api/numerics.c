@@ -39,16 +39,74 @@ static uint64_t huge_value(const struct call *call, int rank, uint64_t seed) {
     return encode(call->type, largest_finite(call->type));
 }
 
+/* The output of one all-reduce, to be freed with the trial. */
+static void reduce(struct rank *self, struct trial *trial, struct call call) {
+    trial_prepare(trial, self->comm, call, NULL);
+    EXPECT_OK(trial_issue(trial));
+    buffer_check_guards(&trial->output.buffer, "output");
+}
+
+/* The oracle adds in the deterministic order, and knows nothing of sizes, places or devices. */
+static void check_bits(weft_comm_t comm, enum collective collective, weft_type_t type, size_t count) {
+    check_call(comm, (struct call){collective, type, count % 2 ? WEFT_AVG : WEFT_SUM, .count = count,
+                                   .root = 1, .seed = count, .value = rounding_value, .in_place = ODD_RANKS,
+                                   .misaligned = on_gpu() ? NO_RANKS : EVEN_RANKS});
+}
+
+static void check_all_bits(weft_comm_t comm) {
+    for (int type = WEFT_FLOAT16; type < TYPES; type++)
+        for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER_V; collective++)
+            for (size_t count = 5; count < (on_gpu() ? 1000 : 30000); count *= 60)
+                check_bits(comm, collective, type, count);
+}
+
 static void deterministic_bits_depend_on_nothing_else(struct rank *self) {
-    for (size_t i = 0; i < LENGTH(algorithms); i++) {
-        rejoin_with(self, algorithms[i],
+    const char *ordered[] = {"one_shot", "two_shot", "butterfly", "halving", "doubling"};
+    for (size_t i = 0; i < (self->nranks == 4 ? 5U : 3U); i++) {
+        rejoin_with(self, ordered[i],
                     i % 2 ? " WEFT_DETERMINISTIC=1 WEFT_SLICE_BYTES=4K" : " WEFT_DETERMINISTIC=1");
-        for (int type = WEFT_FLOAT16; type < TYPES; type++)
-            for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER; collective++)
-                for (size_t count = 5; count < (on_gpu() ? 1000 : 30000); count *= 60)
-                    check_call(self->comm, (struct call){collective, type, count % 2 ? WEFT_AVG : WEFT_SUM,
-                                                         .count = count, .value = rounding_value});
+        check_all_bits(self->comm);
     }
+}
+
+static void deterministic_bits_survive_a_hierarchy(struct rank *self) {
+    rejoin_with(self, "rail_two_shot,rail_direct", " WEFT_DETERMINISTIC=1 WEFT_SLICE_BYTES=4K");
+    for (enum collective collective = ALL_REDUCE; collective <= REDUCE_SCATTER; collective++) {
+        const char *name = NULL;
+        check_bits(self->comm, collective, WEFT_FLOAT32, 3000);
+        check_bits(self->comm, collective, WEFT_BFLOAT16, 3001);
+        EXPECT_OK(weft_comm_last_algorithm(self->comm, &name));
+        EXPECT(strncmp(name, "rail_", 5) == 0);
+    }
+}
+
+static weft_status_t join_with_option(struct rank *self, const char *settings, int deterministic) {
+    weft_options_t options = WEFT_OPTIONS_INITIALIZER;
+    options.device = device_for(self);
+    options.deterministic = deterministic;
+    leave(self);
+    configure(self, settings);
+    return weft_comm_init_rank_with(&self->comm, self->nranks, share_id(self), self->rank, &options);
+}
+
+static void an_option_sets_the_mode(struct rank *self) {
+    weft_comm_t child = NULL;
+    EXPECT_ERROR(join_with_option(self, "WEFT_ALGO=ring", 1), WEFT_INVALID_ARGUMENT,
+                 "cannot keep deterministic");
+    EXPECT_ERROR(join_with_option(self, "", self->rank == 1), WEFT_MISMATCH, "WEFT_DETERMINISTIC");
+    EXPECT_OK(join_with_option(self, "NCCL_ALGO=Ring", 1));
+    check_bits(self->comm, ALL_REDUCE, WEFT_FLOAT32, 300);
+    EXPECT_OK(weft_comm_split(self->comm, 0, 0, &child));
+    check_bits(child, ALL_REDUCE, WEFT_FLOAT32, 300);
+    EXPECT_OK(weft_comm_destroy(child));
+
+    /* Without the mode, these inputs do give other bits. */
+    struct trial trial;
+    EXPECT_OK(join_with_option(self, "NCCL_ALGO=Ring WEFT_DETERMINISTIC=1", 0));
+    reduce(self, &trial,
+           (struct call){ALL_REDUCE, WEFT_FLOAT32, WEFT_SUM, .count = 300, .value = rounding_value});
+    EXPECT(memcmp(trial.output.data, trial.output.expected, 300 * sizeof(float)) != 0);
+    trial_discard(&trial);
 }
 
 static void special_values_in_any_order(struct rank *self) {
@@ -62,13 +120,6 @@ static void special_values_in_any_order(struct rank *self) {
             check_call(self->comm, (struct call){ALL_REDUCE, type, WEFT_SUM, .count = 211, .seed = i,
                                                  .value = subnormal_value});
     }
-}
-
-/* The output of one all-reduce, to be freed with the trial. */
-static void reduce(struct rank *self, struct trial *trial, struct call call) {
-    trial_prepare(trial, self->comm, call, NULL);
-    EXPECT_OK(trial_issue(trial));
-    buffer_check_guards(&trial->output.buffer, "output");
 }
 
 static void averages_do_not_overflow(struct rank *self) {
@@ -142,6 +193,10 @@ int main(int argc, char **argv) {
     const struct job jobs[] = {
         JOB(deterministic_bits_depend_on_nothing_else, "aaaa"),
         JOB(deterministic_bits_depend_on_nothing_else, "ababaab"),
+        JOB(deterministic_bits_survive_a_hierarchy, "aabbcc"),
+        JOB(deterministic_bits_survive_a_hierarchy, "aaaabbb"),
+        JOB(deterministic_bits_survive_a_hierarchy, "aaaabbc"),
+        JOB(an_option_sets_the_mode, "aaaa"),
         JOB(special_values_in_any_order, "aaaaa"),
         JOB(averages_do_not_overflow, "aaaaa"),
         JOB(ranks_and_runs_agree_within_the_bound, "aaaaaa", .threads = on_gpu()),

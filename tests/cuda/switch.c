@@ -116,7 +116,7 @@ int main(int argc, char **argv) {
         JOB(no_rank_uses_the_switch, "aa", .settings = FORCED " CUDA_DOUBLE_MULTICAST=off"),
         JOB(no_rank_uses_the_switch, "aa", .settings = FORCED " CUDA_DOUBLE_VMM=off"),
         JOB(no_rank_uses_the_switch, "aaa", .settings = FORCED " CUDA_DOUBLE_DEVICES=2"),
-        JOB(no_rank_uses_the_switch, "aa", .settings = FORCED " WEFT_DETERMINISTIC=1"),
+        JOB(no_rank_uses_the_switch, "aa", .settings = "NCCL_ALGO=NVLS WEFT_DETERMINISTIC=1"),
         JOB(one_rank_turns_it_off_for_all, "aa", .settings = FORCED),
         JOB(an_abort_leaves_a_late_gpu_usable, "aa", .settings = FORCED),
         MATRIX(eight_ranks_hold_under_64_mib, "aaaaaaaa",

@@ -98,11 +98,43 @@ static void nccl_algo_narrows_the_choice(void **state) {
     assert_string_equal(chosen(WITH(.nccl_algo = "NVLS"), WEFT_ALL_REDUCE, 8), "one_shot");
 }
 
-static void deterministic_mode_overrules_an_unordered_choice(void **state) {
+static weft_status_t start_in_order(const char *layout, struct weft_settings settings) {
+    struct weft_cluster cluster = lettered_cluster(layout, true);
+    struct weft_planner *planner = NULL;
+    settings.deterministic = true;
+    assert_ok(weft_planner_create(&settings, &planner));
+    weft_status_t status = weft_planner_survey(planner, &cluster);
+    weft_planner_destroy(planner);
+    weft_cluster_free(&cluster);
+    return status;
+}
+
+static void deterministic_mode_refuses_a_rule_that_breaks_its_order(void **state) {
     (void)state;
-    assert_string_equal(chosen(WITH(.algo = "ring", .deterministic = true), WEFT_ALL_REDUCE, MIB),
-                        "two_shot");
-    assert_string_equal(chosen(WITH(.algo = "ring", .deterministic = true), WEFT_ALL_GATHER, MIB), "ring");
+    assert_refused(start_in_order("aaa", WITH(.algo = "ring")), "all_reduce:ring, which cannot keep");
+    assert_refused(start_in_order("aaa", WITH(.algo = "reduce:tree>1G")), "put reduce:auto before it");
+    assert_refused(start_in_order("aaa", WITH(.algo = "auto<=1M,halving")), "all_reduce:halving");
+    assert_refused(start_in_order("aaabbb", WITH(.algo = "rail_two_shot")), "on 6 ranks on 2 nodes");
+    assert_ok(start_in_order("aa", WITH(.algo = "tree")));
+    assert_ok(start_in_order("aaaa", WITH(.algo = "halving")));
+    assert_ok(start_in_order("aaa", WITH(.algo = "all_gather:ring")));
+    assert_ok(start_in_order("aaa", WITH(.algo = "all_reduce:auto,reduce:direct,reduce_scatter:auto,ring")));
+    assert_ok(start_in_order("aaa", WITH(.nccl_algo = "Ring")));
+}
+
+static void deterministic_mode_is_hierarchical_on_aligned_nodes(void **state) {
+    (void)state;
+    static const char *const layouts[] = {"aabbcc", "aaaabbbbccccddddeee", "aaaabbcc", "aabbcccc",
+                                          "aabbccddeeffgghhiijj"};
+    for (size_t i = 0; i < LENGTH(layouts); i++) {
+        struct weft_cluster cluster = lettered_cluster(layouts[i], true);
+        assert_true(
+            weft_algorithm_is_ordered(weft_find_algorithm(WEFT_ALL_REDUCE, "rail_two_shot"), &cluster));
+        assert_true(
+            weft_algorithm_is_ordered(weft_find_algorithm(WEFT_REDUCE_SCATTER, "rail_direct"), &cluster));
+        assert_true(weft_algorithm_is_ordered(weft_find_algorithm(WEFT_REDUCE, "rail_direct"), &cluster));
+        weft_cluster_free(&cluster);
+    }
 }
 
 static const char *chosen_on_p5(struct weft_settings settings, struct weft_question question) {
@@ -128,20 +160,22 @@ static void the_switch_reduces_only_what_it_can(void **state) {
     (void)state;
     struct weft_question question = {WEFT_ALL_REDUCE, MIB, 4, 4, true};
     assert_string_equal(chosen_on_p5(WITH(.algo = "switch_ring"), question), "switch_ring");
-    assert_null(strstr(chosen_on_p5(WITH(.algo = "switch_ring", .deterministic = true), question), "switch"));
+    assert_null(strstr(chosen_on_p5(WITH(.deterministic = true), question), "switch"));
     question.switch_can_reduce = false;
     assert_null(strstr(chosen_on_p5(WITH(.algo = "switch_ring"), question), "switch"));
     assert_string_equal(chosen(WITH(.algo = "switch,rail_ring,tree"), WEFT_ALL_REDUCE, 8), "tree");
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(size_and_scale_change_the_choice),
-                                       cmocka_unit_test(there_is_always_a_usable_answer),
-                                       cmocka_unit_test(rules_apply_in_order),
-                                       cmocka_unit_test(bad_rules_name_their_fault),
-                                       cmocka_unit_test(nccl_algo_narrows_the_choice),
-                                       cmocka_unit_test(nccls_names_cover_the_hierarchical_algorithms),
-                                       cmocka_unit_test(the_switch_reduces_only_what_it_can),
-                                       cmocka_unit_test(deterministic_mode_overrules_an_unordered_choice)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(size_and_scale_change_the_choice),
+        cmocka_unit_test(there_is_always_a_usable_answer),
+        cmocka_unit_test(rules_apply_in_order),
+        cmocka_unit_test(bad_rules_name_their_fault),
+        cmocka_unit_test(nccl_algo_narrows_the_choice),
+        cmocka_unit_test(nccls_names_cover_the_hierarchical_algorithms),
+        cmocka_unit_test(the_switch_reduces_only_what_it_can),
+        cmocka_unit_test(deterministic_mode_refuses_a_rule_that_breaks_its_order),
+        cmocka_unit_test(deterministic_mode_is_hierarchical_on_aligned_nodes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

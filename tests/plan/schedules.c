@@ -38,7 +38,8 @@ static void verify_all(const char *name, bool in_rank_order) {
     for (int i = 0; weft_algorithms[i]; i++) {
         const struct weft_algorithm *algorithm = weft_algorithms[i];
         if (!weft_algorithm_fits(algorithm, &cluster)) continue;
-        bool ordered = in_rank_order && weft_algorithm_is_ordered(algorithm, &cluster);
+        bool ordered = in_rank_order && weft_algorithm_is_ordered(algorithm, &cluster) &&
+                       (!algorithm->across || cluster.layout.in_rank_order);
         int roots = weft_collective_has_root(algorithm->collective) ? nranks : 1;
         for (int root = 0; root < roots; root += nranks <= 16 ? 1 : nranks / 2 - 1) {
             build(algorithm, root);
@@ -81,6 +82,22 @@ static void every_algorithm_is_right_on_uneven_nodes_in_any_order(void **state) 
         verify_all(name, seed % 5 == 0);
     }
     for (int i = 0; weft_algorithms[i]; i++) assert_true(verified[i]);
+}
+
+/* Each digit is the size of a node. */
+static void verify_in_rank_order(const char *sizes) {
+    char letters[MOST_RANKS] = "";
+    for (int node = 0; sizes[node]; node++)
+        memset(letters + strlen(letters), 'a' + node, (size_t)(sizes[node] - '0'));
+    cluster = lettered_cluster(letters, true);
+    verify_all(sizes, true);
+}
+
+static void hierarchies_keep_the_deterministic_order(void **state) {
+    (void)state;
+    static const char *const sizes[] = {"22",    "43",  "87",  "222",  "443",  "885",        "4443", "2222",
+                                        "44441", "422", "224", "8422", "4483", "2222222222", "66",   "23"};
+    for (size_t i = 0; i < LENGTH(sizes); i++) verify_in_rank_order(sizes[i]);
 }
 
 static void build_on_grid(enum weft_collective collective, const char *name, int nnodes, int each) {
@@ -203,6 +220,7 @@ int main(void) {
         cmocka_unit_test(every_algorithm_is_right_on_one_node),
         cmocka_unit_test(every_algorithm_is_right_on_even_nodes),
         cmocka_unit_test(every_algorithm_is_right_on_uneven_nodes_in_any_order),
+        cmocka_unit_test(hierarchies_keep_the_deterministic_order),
         cmocka_unit_test(wrong_results_are_rejected),
         cmocka_unit_test(wrong_orders_are_rejected),
         cmocka_unit_test(deadlocks_are_rejected),

@@ -135,6 +135,4 @@ static void halving_cost(struct weft_cost *cost, int n) {
 const struct weft_algorithm weft_all_reduce_doubling = {
     "doubling", WEFT_ALL_REDUCE, doubling, doubling_cost, .ordered = nothing_folds, .rereads_input = true};
 const struct weft_algorithm weft_all_reduce_halving = {
-    "halving",         WEFT_ALL_REDUCE, halving,
-    halving_cost,      nothing_folds,   .most_ranks = WEFT_MOST_PACKED_BLOCKS,
-    .sums_pairs = true};
+    "halving", WEFT_ALL_REDUCE, halving, halving_cost, nothing_folds, .most_ranks = WEFT_MOST_PACKED_BLOCKS};

@@ -151,6 +151,26 @@ static void lead(const struct rails *r, const struct weft_step *flat) {
     weft_add_step(r->b, step);
 }
 
+static int count_terms(const struct weft_step *step) {
+    int terms = 0;
+    for (int i = 0; i < step->nsources; i++)
+        terms += step->sources[i].kind == WEFT_PEERS ? step->sources[i].set.count : 1;
+    return terms;
+}
+
+/* Deterministic mode needs the row's sum as one term, in its place among the others. So the row is first
+ * summed into scratch, unless lead() comes to the same. */
+static void lead_in_order(const struct rails *r, const struct weft_step *flat) {
+    const struct weft_operand *read = input_of(flat);
+    int terms = count_terms(flat);
+    struct weft_step rest = *flat;
+    if (read && (terms > 2 || (terms == 2 && r->size != floor_power_of_two(r->size)))) {
+        lead(r, &(struct weft_step){{*read}, {scratch(read->set)}, 1, 1, .blocks = flat->blocks});
+        rest.sources[read - flat->sources].kind = WEFT_SCRATCH;
+    }
+    lead(r, &rest);
+}
+
 /* ---- The whole ---- */
 
 /* Gives, leads or takes, for one step. */
@@ -220,10 +240,12 @@ static void build(struct weft_builder *b) {
                       .heads = heads};
     schedule->blocks = flat.blocks * r.columns;
     schedule->widest_message = flat.widest_message;
-    schedule->scratch_blocks = flat.scratch_blocks;
+    bool keeps_order = layout->in_rank_order && weft_collective_reduces(r.collective) &&
+                       weft_algorithm_is_ordered(b->algorithm, b->cluster);
+    schedule->scratch_blocks = flat.scratch_blocks ? flat.scratch_blocks : keeps_order;
     schedule->channels = 2 * flat.channels;
     schedule->sends_partials = weft_collective_reduces(r.collective) && layout->ndomains > 1;
-    role_fn *const roles[] = {give, lead, take};
+    role_fn *const roles[] = {give, keeps_order ? lead_in_order : lead, take};
     for (size_t i = 0; i < WEFT_LENGTH(roles) && !b->failed; i++) play(&r, roles[i], &flat);
     weft_schedule_free(&flat);
 }

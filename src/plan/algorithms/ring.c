@@ -73,10 +73,6 @@ static void reduce(struct weft_builder *b) {
              .result = WEFT_FINAL);
 }
 
-static bool up_to_two(int nranks) {
-    return nranks <= 2;
-}
-
 static void reduce_scatter_cost(struct weft_cost *cost, int n) {
     ROUND(cost, WEFT_TO_NEXT, .form = n > 2 ? WEFT_PARTIAL : WEFT_RAW, .times = n - 1, .share = 1.0 / n,
           .reads = 1.0 / n);
@@ -107,9 +103,8 @@ static void reduce_cost(struct weft_cost *cost, int n) {
     cost->handled = 2;
 }
 
-#define RING(symbol, collective)                                                                   \
-    const struct weft_algorithm weft_##symbol##_ring = {"ring", collective, symbol, symbol##_cost, \
-                                                        .ordered = up_to_two}
+#define RING(symbol, collective) \
+    const struct weft_algorithm weft_##symbol##_ring = {"ring", collective, symbol, .cost = symbol##_cost}
 
 RING(all_reduce, WEFT_ALL_REDUCE);
 RING(reduce_scatter, WEFT_REDUCE_SCATTER);
