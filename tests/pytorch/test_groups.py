@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+import weft_ccl
 from ranks import on_ranks, run
 from weft_ccl import _adapter
 
@@ -32,6 +33,26 @@ def test_subgroups(me):
     assert (split.rank(), tensor.item()) == (me.rank // 2, [2, 4][me.rank % 2])
 
 
+@on_ranks("aabb", backend=None)
+def test_a_deterministic_group(me):
+    def sum_on(group, count):
+        group.allreduce([tensor := terms[me.rank, :count].clone()]).wait()
+        return tensor
+
+    os.environ["NCCL_ALGO"] = "Ring"
+    torch.manual_seed(0)
+    terms = torch.randn(4, 50_000).bfloat16()
+    wide = terms.float()
+    wanted = ((wide[0] + wide[1]) + (wide[2] + wide[3])).bfloat16()
+    me.join(pg_options=weft_ccl.options(deterministic=True))
+    split = dist.group.WORLD.split_group([0, 1, 2, 3], group_name="split")
+    for group in dist.group.WORLD, split:
+        assert all(sum_on(group, count).equal(wanted[:count]) for count in (7, 50_000))
+    assert not sum_on(dist.new_group(), 50_000).equal(wanted)
+    with pytest.raises(ValueError, match="'off', not True"):
+        weft_ccl.options(deterministic="off")
+
+
 def join_and_sum(me, name):
     me.join(name)
     dist.barrier()
@@ -54,7 +75,7 @@ def test_a_store_serves_again(me):
 @on_ranks("a", backend=None)
 def test_ranks_may_be_threads(me):
     def be_rank(rank):
-        backend = _adapter.load().create("weft", store, rank, 3, timedelta(seconds=10), [])
+        backend = _adapter.load().create("weft", store, rank, 3, timedelta(seconds=10), [], None)
         backend.allreduce([tensor := torch.tensor(rank)]).wait()
         return tensor.item()
 

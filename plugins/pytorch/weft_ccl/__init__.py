@@ -12,7 +12,18 @@ if TYPE_CHECKING:
     import torch
     from torch.distributed import ProcessGroup
 
-__all__ = ["deregister", "empty", "empty_like", "register"]
+__all__ = ["deregister", "empty", "empty_like", "options", "register"]
+
+
+def options(*, deterministic: bool | None = None) -> Any:  # noqa: ANN401
+    """For a new group's `pg_options`. With None, WEFT_DETERMINISTIC decides, or else the parent of a split."""
+    from . import _adapter
+
+    if deterministic not in (None, False, True):
+        raise ValueError(f"deterministic is {deterministic!r}, not True, False or None")
+    made = _adapter.load().Options("weft")
+    made.deterministic = -1 if deterministic is None else int(deterministic)
+    return made
 
 
 def empty(

@@ -35,14 +35,16 @@ def on_import() -> None:
 
 
 def register(name: str = "weft", serves_as: str | None = None) -> None:
-    def create(options: Any, _others_options: object) -> Any:  # noqa: ANN401
-        return _adapter.load().create(
+    def create(options: Any, group_options: object) -> Any:  # noqa: ANN401
+        adapter = _adapter.load()
+        return adapter.create(
             serves_as or name,
             options.store,
             options.group_rank,
             options.group_size,
             _timeout(options.timeout),
             options.global_ranks_in_group,
+            group_options if isinstance(group_options, adapter.Options) else None,  # others are another backend's
         )
 
     dist.Backend.register_backend(name, create, extended_api=True, devices=DEVICES)

@@ -7,6 +7,11 @@
 
 namespace weft {
 
+int GroupOptions::deterministic_or(const Options *options, int otherwise) {
+    const auto *own = dynamic_cast<const GroupOptions *>(options);
+    return own && own->deterministic >= 0 ? own->deterministic : otherwise;
+}
+
 Backend::Backend(const Group::Identity &identity)
     : c10d::Backend(identity.rank, identity.size), name_(identity.backend), group_(identity) {
     init();
@@ -44,7 +49,7 @@ Backend::Handle Backend::subgroup(StoreHandle store, const std::vector<int> &ran
                           static_cast<int>(own - ranks.begin()),
                           static_cast<int>(ranks.size()),
                           options ? options->timeout : parent.timeout,
-                          {}};
+                          {}, GroupOptions::deterministic_or(options.get(), parent.deterministic)};
     for (int rank : ranks) child.global_ranks.push_back(parent.global_rank(checked_rank("member", rank)));
     return c10::make_intrusive<Backend>(child);
 }
@@ -66,7 +71,8 @@ Backend::Handle Backend::shrink(const std::vector<int64_t> &excluded, int flags,
 
 Backend::Handle Backend::merge(const StoreHandle &store, const OptionsHandle &options, const int &rank,
                                const int &size) {
-    return c10::make_intrusive<Backend>(Group::Identity{name_, store, rank, size, options->timeout, {}});
+    int deterministic = GroupOptions::deterministic_or(options.get(), group_.identity().deterministic);
+    return c10::make_intrusive<Backend>(Group::Identity{name_, store, rank, size, options->timeout, {}, deterministic});
 }
 
 void Backend::eagerConnectSingleDevice(at::Device device) {

@@ -8,6 +8,15 @@
 
 namespace weft {
 
+struct GroupOptions final : c10d::Backend::Options {
+    using Options::Options;
+
+    /* What `options` say of the mode, if they are of this class and say anything. */
+    static int deterministic_or(const Options *options, int otherwise);
+
+    int deterministic = -1; /* as for weft_options_t */
+};
+
 class Backend final : public c10d::Backend {
   public:
     using Lists = std::vector<Tensors>;

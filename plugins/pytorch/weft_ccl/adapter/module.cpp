@@ -15,10 +15,10 @@ namespace {
 namespace py = pybind11;
 
 c10::intrusive_ptr<Backend> create(std::string name, Backend::StoreHandle store, int rank, int size,
-                                   std::optional<milliseconds> timeout, std::vector<int64_t> global_ranks) {
+                                   std::optional<milliseconds> timeout, std::vector<int64_t> global_ranks, const GroupOptions *options) {
     return c10::make_intrusive<Backend>(Group::Identity{std::move(name), std::move(store), rank, size,
                                                         timeout.value_or(c10d::kUnsetTimeout),
-                                                        std::move(global_ranks)});
+                                                        std::move(global_ranks), GroupOptions::deterministic_or(options, -1)});
 }
 
 /* No allocator keeps this memory for the kernels that still use it. A deleter must not throw. */
@@ -73,6 +73,9 @@ void define(py::module_ &module) {
         /* PyTorch calls this on the ranks that a new group leaves out, and which Weft does not need. */
         .def("perform_nocolor_split", [](Backend &, const py::object &) {})
         .def_property_readonly("options", &Backend::getBackendOptions);
+    py::class_<GroupOptions, Backend::Options, c10::intrusive_ptr<GroupOptions>>(module, "Options")
+        .def(py::init<std::string>())
+        .def_readwrite("deterministic", &GroupOptions::deterministic);
     module.def("create", create, WithoutGilGuard());
     module.def("allocate", allocate, WithoutGilGuard());
     module.def("close_all", close_all, WithoutGilGuard());

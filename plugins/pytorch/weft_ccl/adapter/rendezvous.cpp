@@ -87,6 +87,7 @@ class Joining {
     void join(const Meeting &meeting, const weft_unique_id_t &id) {
         weft_options_t options = WEFT_OPTIONS_INITIALIZER;
         options.device = meeting.device;
+        options.deterministic = meeting.deterministic;
         options.timeout = std::chrono::duration<double>(time_to_meet(meeting)).count();
         check(weft_comm_init_rank_with(&comm_, meeting.size, id, meeting.rank, &options), "starting a group");
         if (meeting.timeout.count() > 0)

@@ -14,6 +14,7 @@ struct Meeting {
     int rank, size;
     int device;                                    /* as for weft_options_t */
     milliseconds timeout;                          /* negative for WEFT_TIMEOUT */
+    int deterministic;                             /* as for weft_options_t */
     std::function<void()> throw_if_futile = [] {}; /* called while it waits */
 };
 
