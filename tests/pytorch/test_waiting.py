@@ -272,14 +272,14 @@ def test_calls_after_a_caught_ctrl_c_are_left_alone(me):
     time.sleep(0.3 * me.rank)
     dist.all_reduce(torch.ones(1 << 16), async_op=True).get_future().wait()
     time.sleep(1.5 * me.rank)
-    group, tensors = dist.group.WORLD, [torch.ones(1)]
+    work = dist.all_reduce(torch.ones(1), async_op=True)
     if me.rank == 0:
-        sys.setswitchinterval(10)  # so that the watcher gets the GIL only during the next call
+        sys.setswitchinterval(10)  # so that the watcher gets the GIL only during the wait
         with pytest.raises(KeyboardInterrupt):
             ctypes.PyDLL(None).kill(os.getpid(), signal.SIGINT)
             while True:
                 pass
-    group.allreduce(tensors).wait()
+    work.wait()
 
 
 @on_ranks()
