@@ -9,9 +9,10 @@
 
 enum { MOST_SPARE = 200 };
 
-/* Weft finds this one, so the limit is as good as hard, though the test can lift it again. */
-__attribute__((visibility("default"))) int setrlimit(__rlimit_resource_t resource,
-                                                     const struct rlimit *limit) {
+/* Weft finds this one, so the limit is as good as hard, though the test can lift it again. ThreadSanitizer
+ * calls it before it has started. */
+__attribute__((visibility("default"), no_sanitize("thread"))) int setrlimit(__rlimit_resource_t resource,
+                                                                            const struct rlimit *limit) {
     return resource == RLIMIT_NOFILE ? (errno = EPERM, -1) : prlimit(0, resource, limit, NULL);
 }
 

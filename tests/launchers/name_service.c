@@ -23,19 +23,28 @@ static struct {
 
 static struct weft_settings settings;
 
+/* Each answer releases it, and pass_id() acquires it: ThreadSanitizer does not see a detached thread end. */
+static atomic_int answers;
+
+static weft_status_t answer(weft_status_t status) {
+    answers++;
+    return status;
+}
+
 static weft_status_t open_service(uint64_t *job) {
     *job = 1;
     if (service.cancels) weft_fault_raise(&service.cancel, WEFT_ABORTED, "called off");
     if (service.hangs) sem_wait(&service.released);
-    return WEFT_OK;
+    return answer(WEFT_OK);
 }
 
 static weft_status_t publish(const char *key, const char *value) {
     for (int i = 0; i < service.count; i++)
-        if (strcmp(service.entries[i].key, key) == 0) return weft_fail(WEFT_SYSTEM_ERROR, "%s is taken", key);
+        if (strcmp(service.entries[i].key, key) == 0)
+            return answer(weft_fail(WEFT_SYSTEM_ERROR, "%s is taken", key));
     snprintf(service.entries[service.count].key, sizeof service.entries->key, "%s", key);
     snprintf(service.entries[service.count++].value, WEFT_STORE_BYTES, "%s", service.garbles ? "12g" : value);
-    return WEFT_OK;
+    return answer(WEFT_OK);
 }
 
 static weft_status_t look_up(const char *key, char value[WEFT_STORE_BYTES]) {
@@ -43,7 +52,7 @@ static weft_status_t look_up(const char *key, char value[WEFT_STORE_BYTES]) {
     for (int i = 0; i < service.count; i++)
         if (strcmp(service.entries[i].key, key) == 0)
             memcpy(value, service.entries[i].value, WEFT_STORE_BYTES);
-    return WEFT_OK;
+    return answer(WEFT_OK);
 }
 
 static int count_errands(void) {
@@ -66,6 +75,7 @@ static weft_status_t pass_id(int rank, weft_unique_id_t *id) {
     weft_status_t status = weft_store_pass_id(&store, rank, &settings, &service.cancel, id);
     if (service.hangs) sem_post(&service.released);
     while (count_errands() > 0) usleep(1000);
+    (void)atomic_load(&answers);
     return status;
 }
 

@@ -124,10 +124,11 @@ def check_a_lone_receive_stays_open_across_a_barrier(me):
 
 def check_threads_that_first_send_together_connect_once(me):
     def send(tensor):
-        with gpu.stream(stream):
-            dist.send(tensor, 1, group)
+        gpu.set_device(tensor.device.index)
+        dist.send(tensor, 1, group)
+        gpu.synchronize()
 
-    group, stream = dist.new_group(), gpu.current_stream()
+    group = dist.new_group()
     if me.rank == 0:
         with ThreadPoolExecutor(2) as threads:
             list(threads.map(send, [ramp(2), ramp(2)]))
