@@ -1,5 +1,6 @@
 """What passes on Gloo in PyTorch's own suite passes on Weft."""
 
+import collections
 import json
 import os
 import subprocess
@@ -17,7 +18,9 @@ EXCEPTIONS = {"test_ddp_logging_data_cpu": "'custom' !="}
 def outcomes(folder, pattern, **settings):
     command = [sys.executable, Path(__file__).with_name("upstream.py"), "outcomes.json", pattern]
     subprocess.run(command, cwd=folder, env={**os.environ, **settings}, check=True, timeout=3000)
-    return json.loads((folder / "outcomes.json").read_text())
+    found = json.loads((folder / "outcomes.json").read_text())
+    print(settings, collections.Counter(text if text in ("passed", "skipped") else "failed" for text in found.values()))
+    return found
 
 
 @pytest.mark.parametrize(("size", "pattern"), [("3", "."), ("8", "group|monitored")], ids=["all", "of-subgroups"])
