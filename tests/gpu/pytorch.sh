@@ -25,7 +25,7 @@ run_checks() {
 # pytorch MODULE...
 pytorch() {
     if ((facts[double])); then
-        WEFT_BUILD=$here/pytorch/build run_checks --stand-in "$@"
+        TEST_BUILD=$here/pytorch/build run_checks --stand-in "$@"
     else
         run_checks "$@"
     fi

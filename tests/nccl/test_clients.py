@@ -1,6 +1,6 @@
 """PyTorch's and CuPy's own wheels, with Weft in NCCL's place. No GPU is needed.
 
-WEFT_BUILD=build python -m pytest tests/nccl/test_clients.py
+TEST_BUILD=build python -m pytest tests/nccl/test_clients.py
 """
 
 import importlib.util
@@ -46,9 +46,9 @@ for comm in comms:
 
 @pytest.fixture(scope="module")
 def build() -> Path:
-    if not os.environ.get("WEFT_BUILD"):
-        pytest.skip("WEFT_BUILD does not name a build folder")
-    return Path(os.environ["WEFT_BUILD"]).resolve()
+    if not os.environ.get("TEST_BUILD"):
+        pytest.skip("TEST_BUILD does not name a build folder")
+    return Path(os.environ["TEST_BUILD"]).resolve()
 
 
 def imports_of(package: str, pattern: str) -> set[tuple[Path, str]]:

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-for name in [name for name in os.environ if name.startswith(("WEFT_", "NCCL_")) and name != "WEFT_BUILD"]:
+for name in [name for name in os.environ if name.startswith(("WEFT_", "NCCL_"))]:
     del os.environ[name]
 os.environ.update(WEFT_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 pytest.register_assert_rewrite("ranks")

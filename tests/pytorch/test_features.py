@@ -341,10 +341,10 @@ def test_compiled_functional_collectives(me):
 def test_compiled_training(me, parallel):
     own_data, all_data = [me.rank], range(me.size)
     if parallel == "ddp":
-        model = torch.compile(DistributedDataParallel(perceptron()))
+        model = DistributedDataParallel(torch.compile(perceptron()))
     elif parallel == "fsdp":
         model = perceptron()
-        model[2].compile(fullgraph=True)
+        model[2].compile()  # FSDP's hooks break the graph
         model[3] = torch.compile(model[3], fullgraph=True)
         sharded(model, (me.size,))
     else:

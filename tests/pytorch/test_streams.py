@@ -13,8 +13,8 @@ MODULES = ["collectives", "ordering", "tensors", "training", "graphs", "expandab
 
 @pytest.mark.long
 def test_gpu_work_on_the_stand_in():
-    if not Path(os.environ.get("WEFT_BUILD", "/nonexistent"), "tests/cuda-double/libweft.so.0").exists():
-        pytest.skip("WEFT_BUILD names no build with the double of CUDA")
+    if not Path(os.environ.get("TEST_BUILD", "/nonexistent"), "tests/cuda-double/libweft.so.0").exists():
+        pytest.skip("TEST_BUILD names no build with the double of CUDA")
     paths = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, HERE.parent / "gpu/pytorch/check.py", "--stand-in", *MODULES]
     assert subprocess.run(command, env={**os.environ, "PYTHONPATH": paths}, check=False).returncode == 0

@@ -1,6 +1,6 @@
 """A device for PyTorch whose streams, events, graphs and memory are those of the double of CUDA.
 
-Import it before torch, with a build folder in WEFT_BUILD. It then serves in place of `torch.cuda`, as far as the
+Import it before torch, with a build folder in TEST_BUILD. It then serves in place of `torch.cuda`, as far as the
 checks in tests/gpu/pytorch need.
 """
 

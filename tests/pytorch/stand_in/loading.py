@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-BUILD = Path(os.environ.pop("WEFT_BUILD"))  # Weft would warn that it is no setting
+BUILD = Path(os.environ.pop("TEST_BUILD"))  # Weft would warn that it is no setting
 
 
 def load_double():
