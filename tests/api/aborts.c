@@ -63,6 +63,7 @@ static void a_search_for_the_root_is_aborted(struct rank *self) {
 static atomic_bool resolver_may_answer;
 
 /* A resolver that hangs, and knows no name. The library finds this before the C library's. */
+/* NOLINTBEGIN(readability-inconsistent-*): the header's names are reserved */
 __attribute__((visibility("default"))) int
 getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
     __typeof__(getaddrinfo) *real = NULL;
@@ -71,6 +72,7 @@ getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
     while (!(hints->ai_flags & AI_NUMERICHOST) && !resolver_may_answer) sleep_us(1000);
     return EAI_NONAME;
 }
+/* NOLINTEND(readability-inconsistent-*) */
 
 static void a_lookup_is_aborted(struct rank *self) {
     struct stock stock = take_stock();

@@ -213,7 +213,7 @@ static void the_coordinator_makes_room_for_all(struct rank *self) {
 
 /* WEFT_TIMEOUT is too short for trying each of the others as the coordinator in turn. */
 static void a_lone_rank_soon_knows_that_it_is_outvoted(struct rank *self) {
-    pid_t pids[MAX_RANKS];
+    pid_t pids[MAX_RANKS] = {0};
     weft_comm_t shrunk = NULL;
     for (int rank = 0; rank < self->nranks; rank++)
         pids[rank] = getpid(), share(self, rank, &pids[rank], sizeof *pids);

@@ -43,9 +43,9 @@ static int hold_port(int *port) {
 }
 
 static void set_cut(struct round *round, bool is_cut) {
-    char mask[16];
+    char script[] = SOURCE_DIRECTORY "/tests/chaos/cut", mask[16];
     snprintf(mask, sizeof mask, "%u", round->plan->cut_off);
-    char *arguments[] = {SOURCE_DIRECTORY "/tests/chaos/cut", (char *)round->hosts, mask,
+    char *arguments[] = {script, (char *)round->hosts, mask,
                          !is_cut                    ? "heal"
                          : round->plan->cut_rejects ? "reject"
                                                     : "drop",

@@ -11,6 +11,7 @@ enum { MOST_SPARE = 200 };
 
 /* Weft finds this one, so the limit is as good as hard, though the test can lift it again. ThreadSanitizer
  * calls it before it has started. */
+/* NOLINTNEXTLINE(readability-inconsistent-*): the header's names are reserved */
 __attribute__((visibility("default"), no_sanitize("thread"))) int setrlimit(__rlimit_resource_t resource,
                                                                             const struct rlimit *limit) {
     return resource == RLIMIT_NOFILE ? (errno = EPERM, -1) : prlimit(0, resource, limit, NULL);

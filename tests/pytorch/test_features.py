@@ -434,7 +434,8 @@ def test_training_in_detail(me):
     join_in_detail(me)
     reference = train(perceptron(), range(me.size))
     assert_same_weights(train(DistributedDataParallel(perceptron()), [me.rank]), reference)
-    assert_same_weights(train(sharded(perceptron(), (2, 2)), [me.rank]), reference)
+    if torch.__version__ >= "2.12":  # 2.11's wrapper passes on no coalesced all-gather, to any backend
+        assert_same_weights(train(sharded(perceptron(), (2, 2)), [me.rank]), reference)
 
 
 @on_ranks(backend=None)

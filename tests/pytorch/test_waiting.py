@@ -246,7 +246,10 @@ def interrupt(me, prepare):
     if me.rank == 0:
         later(os.kill, os.getpid(), signal.SIGINT)
         with pytest.raises(KeyboardInterrupt):
-            call()
+            try:
+                call()
+            finally:
+                time.sleep(0.01)  # an aborted backward pass may raise its own error first
     me.meet()
 
 
