@@ -6,7 +6,7 @@ endif()
 
 # It opens libfabric itself, so as to undo what that library does to signal handlers when it loads.
 add_library(weft-ofi MODULE closing.c device.c endpoint.c environment.c failure.c family.c library.c manners.c
-                            memory.c plugin.c ports.c provider.c traffic.c)
+                            memory.c plugin.c ports.c provider.c strays.c traffic.c)
 target_include_directories(weft-ofi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(weft-ofi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft-ofi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -16,12 +16,14 @@ static void stop_traffic(weft_endpoint_t *endpoint) {
 }
 
 void ofi_destroy(weft_endpoint_t *endpoint) {
+    struct ofi_accepted accepted = ofi_list_accepted(&endpoint->listener);
     stop_traffic(endpoint);
     if (endpoint->addresses) fi_close(&endpoint->addresses->fid);
     if (endpoint->completions) fi_close(&endpoint->completions->fid);
     if (endpoint->events) fi_close(&endpoint->events->fid);
     if (endpoint->domain) fi_close(&endpoint->domain->fid);
     if (endpoint->fabric) fi_close(&endpoint->fabric->fid);
+    ofi_close_strays(accepted);
     if (endpoint->requests) munmap(endpoint->requests, OFI_REQUESTS_BYTES);
     endpoint->library->freeinfo(endpoint->offers);
     free(endpoint);

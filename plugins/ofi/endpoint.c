@@ -104,9 +104,10 @@ static bool prepare_requests(weft_endpoint_t *endpoint) {
 
 static bool learn_address(weft_endpoint_t *endpoint, uint8_t *address) {
     size_t length = WEFT_TRANSPORT_ADDRESS_BYTES;
-    return SUCCEEDS(fi_getname, &endpoint->ep->fid, address, &length) &&
-           (!endpoint->takes_gpu_memory ||
-            ofi_connect(endpoint, address, &endpoint->self) == WEFT_TRANSPORT_OK);
+    if (!SUCCEEDS(fi_getname, &endpoint->ep->fid, address, &length)) return false;
+    if (endpoint->family->is_tcp) ofi_note_listener(&endpoint->listener, address, length);
+    return !endpoint->takes_gpu_memory ||
+           ofi_connect(endpoint, address, &endpoint->self) == WEFT_TRANSPORT_OK;
 }
 
 /* What is left of the queue when each request has an entry there; one at least, as 0 means any number. */

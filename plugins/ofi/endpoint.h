@@ -4,6 +4,8 @@
 
 #include "provider.h"
 
+#include <sys/socket.h>
+
 /* At most: the provider's queues may be shorter. */
 enum { OFI_RECEIVES = 128, OFI_TRANSMITS = 256 };
 
@@ -20,6 +22,11 @@ struct ofi_request {
 struct ofi_registration {
     struct ofi_registration *next, **place;
     struct fid_mr *mr;
+};
+
+struct ofi_listener {
+    struct sockaddr_storage address;
+    size_t bytes; /* 0 unless every connection with that address is the endpoint's */
 };
 
 struct weft_endpoint {
@@ -45,6 +52,7 @@ struct weft_endpoint {
     struct ofi_registration *registrations, *requests_registration;
     bool takes_gpu_memory;
     fi_addr_t self; /* known if it takes a GPU's memory */
+    struct ofi_listener listener;
     weft_endpoint_t *next_parked;
 };
 
@@ -61,6 +69,23 @@ void ofi_close(weft_endpoint_t *endpoint);
 
 /* For one that no peer knows. It may be half built. */
 void ofi_destroy(weft_endpoint_t *endpoint);
+
+/* ---- strays.c ---- */
+
+struct ofi_accepted {
+    struct ofi_socket {
+        int fd;
+        ino_t inode;
+    } * sockets; /* NULL if they cannot be listed */
+    size_t count;
+};
+
+/* Before any peer knows the address. */
+void ofi_note_listener(struct ofi_listener *listener, const void *address, size_t bytes);
+
+/* One before the endpoint closes, while its listener holds the address, and the other afterwards. */
+struct ofi_accepted ofi_list_accepted(const struct ofi_listener *listener);
+void ofi_close_strays(struct ofi_accepted accepted);
 
 /* ---- memory.c ---- */
 

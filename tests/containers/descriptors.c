@@ -74,7 +74,8 @@ static bool works_with(struct rank *self, unsigned limited, int spare, struct po
     return !failed;
 }
 
-/* Weft's are all close-on-exec. libfabric 1.17's are not, and it leaks one that it has just accepted. */
+/* Weft's are all close-on-exec. libfabric 1.17's are not, and with none to spare the plugin cannot find its
+ * strays. */
 static int count_own_descriptors(void) {
     int count = 0;
     for (int fd = 0; fd < 2 * MOST_SPARE; fd++) count += fcntl(fd, F_GETFD) == FD_CLOEXEC;

@@ -52,7 +52,7 @@ int unmap(void *start, size_t bytes) {
     return munmap(start, bytes);
 }
 
-/* libfabric 1.17 loses a connection that it has accepted but not yet read when its endpoint closes. Weft's
+/* If a call of the plugin's fails, it may miss a connection that libfabric 1.17 forgets. Weft's
  * own are all close-on-exec. */
 static bool is_libfabrics_connection(int fd) {
     int listens = 0;

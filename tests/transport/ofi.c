@@ -5,6 +5,8 @@
 #include "strict/strict.h"
 
 #include <dlfcn.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +48,18 @@ static void tcp_is_a_fallback_unless_named(void) {
     assert_false(falls_back(" TCP\n"));
     assert_int_equal(a->info.most_arrivals, 0);
     expect_words(a->info.silence_hint, "firewall");
+}
+
+/* The caller says nothing, so the provider has accepted its connection but not read it. */
+static void a_silent_caller_is_hung_up_on(void) {
+    provider = "tcp";
+    open_site(a, false);
+    struct pollfd caller = {socket(AF_INET, SOCK_STREAM, 0), POLLIN, 0};
+    assert_int_equal(connect(caller.fd, (struct sockaddr *)a->info.address, sizeof(struct sockaddr_in)), 0);
+    poll_sites_for(0.2);
+    close_site(a);
+    assert_int_equal(poll(&caller, 1, 5000), 1);
+    close(caller.fd);
 }
 
 static void fi_provider_chooses(void) {
@@ -203,6 +217,7 @@ static const struct trial {
     REAL(fi_provider_chooses, "FI_PROVIDER=udp,ofi_rxd"),
     REAL(defaults_yield_to_the_user, "FI_EFA_USE_HUGE_PAGE=1", "FI_UNIVERSE_SIZE=7"),
     REAL(defaults_suit_the_job, NULL),
+    REAL(a_silent_caller_is_hung_up_on, NULL),
     STRICT(efa_direct_comes_first, NULL),
     STRICT(nics_without_write_use_efa, "STRICT_GENERATION=p4d"),
     STRICT(each_nic_is_one_device, "STRICT_NICS=32"),
