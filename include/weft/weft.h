@@ -39,7 +39,7 @@ typedef enum {
     WEFT_OUT_OF_MEMORY = 3,
     WEFT_SYSTEM_ERROR = 4, /* the operating system or the network refused */
     WEFT_PEER_FAILED = 5,  /* another rank died, fell silent or left too early */
-    WEFT_MISMATCH = 6,     /* ranks disagree on a call or a setting */
+    WEFT_MISMATCH = 6,     /* ranks disagree on a call or a setting, or data does not fit its call */
     WEFT_TIMED_OUT = 7,    /* a live peer made no progress for WEFT_TIMEOUT */
     WEFT_ABORTED = 8,      /* some rank called weft_comm_abort() */
     WEFT_INTERNAL_ERROR = 9,
@@ -225,6 +225,9 @@ WEFT_API weft_status_t weft_comm_device(weft_comm_t comm, int *device);
 
 /* What it holds on its GPU and in pinned host memory, from its start to its end. Both are 0 on the host. */
 WEFT_API weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_bytes, size_t *pinned_bytes);
+
+/* The bytes of all messages that this rank has sent to other nodes so far, without the network's headers. */
+WEFT_API weft_status_t weft_comm_network_bytes(weft_comm_t comm, size_t *sent);
 
 /* WEFT_OK while the communicator works; else the first cause, with its message in weft_last_error(). */
 WEFT_API weft_status_t weft_comm_check(weft_comm_t comm);

@@ -39,4 +39,4 @@ static void fence(void) {
 
 #include "kernels/cpu/vector.inc"
 
-const struct weft_kernels weft_kernels_avx2 = {"avx2", combiner, copy, scale, fence};
+const struct weft_kernels weft_kernels_avx2 = {"avx2", combiner, copy, scale, weigh, fence};

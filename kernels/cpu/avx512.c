@@ -50,4 +50,4 @@ static void fence(void) {
 
 #include "kernels/cpu/vector.inc"
 
-const struct weft_kernels weft_kernels_avx512 = {"avx512", combiner, copy, scale, fence};
+const struct weft_kernels weft_kernels_avx512 = {"avx512", combiner, copy, scale, weigh, fence};

@@ -154,19 +154,47 @@ static void FN(scale)(void *destination, const void *source, const void *scalar,
     }
 }
 
+#ifdef REAL
+INLINE void FN(weigh_vectors)(const struct weft_reduction *reduction, const struct weft_operands *operands,
+                              const double *weights, size_t at, size_t vectors, size_t lanes) {
+    SUM sums[WEIGHED_VECTORS] = {0};
+    for (int source = 0; source < operands->nsources; source++) {
+        REAL weight = (REAL)weights[source];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < vectors; i++)
+            sums[i] += FN(take)(WEFT_SUM, reduction, operands, source, at + i * LANES, lanes) * weight;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < vectors; i++)
+        FN(deliver)(WEFT_SUM, reduction, operands, at + i * LANES, lanes, sums[i]);
+}
+
+static void FN(weigh)(const struct weft_reduction *shared_reduction,
+                      const struct weft_operands *shared_operands, const double *weights, size_t count) {
+    const struct weft_reduction reduction = *shared_reduction;
+    const struct weft_operands operands = *shared_operands;
+    size_t at = 0;
+    for (; count - at >= WEIGHED_VECTORS * LANES; at += WEIGHED_VECTORS * LANES)
+        FN(weigh_vectors)(&reduction, &operands, weights, at, WEIGHED_VECTORS, LANES);
+    for (; at < count; at += LANES)
+        FN(weigh_vectors)(&reduction, &operands, weights, at, 1, count - at < LANES ? count - at : LANES);
+}
+#endif
+
 DEFINE_COMBINE(sum, WEFT_SUM)
 DEFINE_COMBINE(prod, WEFT_PROD)
 DEFINE_COMBINE(max, WEFT_MAX)
 DEFINE_COMBINE(min, WEFT_MIN)
 #ifdef REAL
 DEFINE_COMBINE(avg, WEFT_AVG)
-static const struct type_kernels FN(kernels) = {FN(scale), {FN(sum), FN(prod), FN(max), FN(min), FN(avg)}};
+static const struct type_kernels FN(kernels) = {
+    FN(scale), {FN(sum), FN(prod), FN(max), FN(min), FN(avg)}, FN(weigh)};
 #else
 DEFINE_COMBINE(band, WEFT_BAND)
 DEFINE_COMBINE(bor, WEFT_BOR)
 DEFINE_COMBINE(bxor, WEFT_BXOR)
 static const struct type_kernels FN(kernels) = {
-    FN(scale), {FN(sum), FN(prod), FN(max), FN(min), NULL, FN(band), FN(bor), FN(bxor)}};
+    FN(scale), {FN(sum), FN(prod), FN(max), FN(min), NULL, FN(band), FN(bor), FN(bxor)}, NULL};
 #endif
 
 #undef DEFINE_COMBINE

@@ -35,6 +35,12 @@ struct weft_operands {
 typedef void weft_combine_fn(const struct weft_reduction *reduction, const struct weft_operands *operands,
                              size_t count);
 
+/* Adds weights[i] * source i to 0, for each source in turn, if there is any. Weights, products and sums are
+ * rounded to the accumulator's type, and the result once more. The reduction is a wide sum of a floating
+ * type. */
+typedef void weft_weigh_fn(const struct weft_reduction *reduction, const struct weft_operands *operands,
+                           const double *weights, size_t count);
+
 struct weft_kernels {
     const char *name;
 
@@ -46,6 +52,8 @@ struct weft_kernels {
 
     /* destination = source * *scalar, all of `type`, rounded as a product is. */
     void (*scale)(weft_type_t type, void *destination, const void *source, const void *scalar, size_t count);
+
+    weft_weigh_fn *weigh;
 
     void (*fence)(void);
 };

@@ -37,4 +37,4 @@ static void fence(void) {
 
 #include "kernels/cpu/vector.inc"
 
-const struct weft_kernels weft_kernels_neon = {"neon", combiner, copy, scale, fence};
+const struct weft_kernels weft_kernels_neon = {"neon", combiner, copy, scale, weigh, fence};

@@ -187,7 +187,23 @@ static void scale(weft_type_t type, void *destination, const void *source, const
               apply(type, WEFT_PROD, load(type, bytes, (const char *)source + at), factor));
 }
 
+static void weigh(const struct weft_reduction *reduction, const struct weft_operands *operands,
+                  const double *weights, size_t count) {
+    weft_type_t type = reduction->type;
+    size_t bytes = form_bytes(reduction, operands->result);
+    for (size_t i = 0; i < count; i++) {
+        union number sum = {.real = 0};
+        for (int source = 0; source < operands->nsources; source++) {
+            union number weight = {.real = accumulated(type, weights[source])};
+            sum = apply(type, WEFT_SUM, sum,
+                        apply(type, WEFT_PROD, take(reduction, operands, source, i), weight));
+        }
+        for (int d = 0; d < operands->ndestinations; d++)
+            store(type, bytes, (char *)operands->destinations[d] + i * bytes, sum);
+    }
+}
+
 static void fence(void) {
 }
 
-const struct weft_kernels weft_kernels_scalar = {"scalar", combiner, copy, scale, fence};
+const struct weft_kernels weft_kernels_scalar = {"scalar", combiner, copy, scale, weigh, fence};

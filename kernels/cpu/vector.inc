@@ -1,5 +1,5 @@
 /* One instruction set's kernels. Its file defines the few operations that the compiler's vector notation
- * lacks or does badly, and includes this to get `combiner`, `copy` and `scale`. */
+ * lacks or does badly, and includes this to get `combiner`, `copy`, `scale` and `weigh`. */
 #include "kernels/cpu/formats.h"
 
 #define PASTE_NOW(verb, name) verb##_##name
@@ -53,7 +53,11 @@ INLINE void store_floats(void *array, size_t at, size_t lanes, f32v floats) {
 struct type_kernels {
     void (*scale)(void *destination, const void *source, const void *scalar, size_t count);
     weft_combine_fn *combine[WEFT_OPS];
+    weft_weigh_fn *weigh;
 };
+
+/* Sums in registers at once, so that a source's weight and form are looked at seldom. */
+enum { WEIGHED_VECTORS = 8 };
 
 #define NAME i8
 #define ELEMENT uint8_t
@@ -177,6 +181,11 @@ static weft_combine_fn *combiner(const struct weft_reduction *reduction) {
 
 static void scale(weft_type_t type, void *destination, const void *source, const void *scalar, size_t count) {
     by_type[type]->scale(destination, source, scalar, count);
+}
+
+static void weigh(const struct weft_reduction *reduction, const struct weft_operands *operands,
+                  const double *weights, size_t count) {
+    by_type[reduction->type]->weigh(reduction, operands, weights, count);
 }
 
 static void copy_past_cache(char *to, const char *from, size_t bytes) {

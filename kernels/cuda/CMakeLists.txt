@@ -12,7 +12,7 @@ function(compile_kernel kernel)
 
     # A kernel with local memory may make its first launch wait for those that spin, so ptxas is to refuse any.
     set(no_local_memory -Xptxas=--warn-on-local-memory-usage,--warn-on-spills,--warning-as-error)
-    file(GLOB headers CONFIGURE_DEPENDS *.cuh *.h)
+    file(GLOB headers CONFIGURE_DEPENDS *.cuh *.h ../routing/*.h)
     add_custom_command(OUTPUT ${kernel}.o
         COMMAND ${CMAKE_COMMAND} -E make_directory ${kernel}.steps
         COMMAND ${WEFT_NVCC_COMMAND} ${code} ${no_local_memory} -Xfatbin=-compress-all --keep --keep-dir ${kernel}.steps

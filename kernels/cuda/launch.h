@@ -2,6 +2,7 @@
 #ifndef WEFT_KERNELS_CUDA_LAUNCH_H
 #define WEFT_KERNELS_CUDA_LAUNCH_H
 
+#include "kernels/routing/routing.h"
 #include "plan/schedule.h"
 
 enum {
@@ -50,6 +51,7 @@ struct weft_gpu_report {
     uint64_t stranger;                    /* 1 + a rank whose message belongs to another call */
     uint64_t waits[WEFT_GPU_MOST_BLOCKS]; /* 0, or a block's count of moves above 1 + the rank that keeps it
                                              waiting */
+    struct weft_complaint complaint;
 };
 
 enum { WEFT_GPU_PEER_BITS = 21 };
@@ -124,6 +126,7 @@ struct weft_gpu_run {
     struct weft_gpu_side input, output;
     uint64_t signature;
     uint64_t block, total, slice, nslices; /* as in a cut */
+    const uint64_t *deferred_nslices;      /* on the device; if not NULL, it stands for `nslices` */
     int32_t vacant;                        /* the number of a block that is always empty */
     bool signs_lengths;                    /* only the two ends of a message know its block's length */
     bool may_borrow;                       /* its slices are long enough for any rank to lend them */
@@ -134,6 +137,31 @@ struct weft_gpu_run {
     uint32_t *programs; /* a block copies its own from the host when it first runs */
     uint32_t copies;
     struct weft_gpu_lane lanes[WEFT_GPU_MOST_BLOCKS];
+};
+
+/* ---- Calls whose messages depend on data ---- */
+
+enum weft_gpu_chore {
+    WEFT_GPU_FIND_EXTENTS,
+    WEFT_GPU_STAGE_CHOICES,
+    WEFT_GPU_STAGE_WEIGHTS,
+    WEFT_GPU_TALLY,
+    WEFT_GPU_SUM_UP, /* in one block */
+    WEFT_GPU_ENTER,
+};
+
+struct weft_gpu_chores {
+    struct weft_gpu_site site;
+    struct weft_routing routing;
+    uint64_t *extents, slice; /* of an uneven all-to-all */
+    int32_t first, last;      /* several only in one block */
+};
+
+/* A dispatch or a combine. Of the run it uses the site, the signature, the number of slices and the lanes. */
+struct weft_gpu_rows {
+    struct weft_gpu_run run;
+    struct weft_routing routing;
+    int32_t type;
 };
 
 /* ---- A small all-reduce, with flags in its data ---- */
@@ -191,6 +219,8 @@ extern "C" {
 /* For cudaLaunchKernel(). Each takes one of the structs above. */
 const void *weft_gpu_run_kernel(int type); /* WEFT_TYPES for one that only moves data */
 const void *weft_gpu_quick_kernel(int type);
+const void *weft_gpu_chores_kernel(void);
+const void *weft_gpu_rows_kernel(void);
 const void *weft_gpu_round_kernel(void);
 const void *weft_gpu_trial_kernel(void);
 

@@ -73,6 +73,18 @@ DEVICE void report_stranger(const weft_gpu_site &site, int peer) {
     while (!must_give_up(site)) __nanosleep(1000);
 }
 
+/* By all of a block's threads: whether none has a complaint. The grid's first is reported, like a stranger.
+ */
+DEVICE bool is_content(const weft_gpu_site &site, weft_complaint complaint) {
+    if (complaint.kind != WEFT_NO_COMPLAINT && atomicExch((unsigned long long *)site.broken, 1) == 0) {
+        weft_complaint &report = site.report->complaint;
+        report.found = complaint.found, report.limit = complaint.limit, report.where = complaint.where;
+        store_release(&report.kind, complaint.kind); /* the host reads the rest after it */
+        while (!must_give_up(site)) __nanosleep(1000);
+    }
+    return __syncthreads_and(complaint.kind == WEFT_NO_COMPLAINT);
+}
+
 DEVICE weft_gpu_label *next_label(const weft_gpu_port &port) {
     return port.labels[port.count % WEFT_CHANNEL_ROOM];
 }

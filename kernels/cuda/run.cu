@@ -1,6 +1,7 @@
 /* The CUDA executor: each block runs one lane of a schedule, slice by slice. */
 #include "kernels/cuda/combine.cuh"
 #include "kernels/cuda/loans.cuh"
+#include "kernels/cuda/program.cuh"
 #include "kernels/cuda/switch.cuh"
 
 struct Board {
@@ -190,13 +191,8 @@ template <class F> DEVICE bool make_move(const Act &act, uint64_t moves_made) {
     return true;
 }
 
-DEVICE const uint32_t *load_program(const weft_gpu_run &run, const weft_gpu_lane &lane) {
-    uint32_t *program = run.programs + lane.first_word;
-    if (__syncthreads_and(*program != 0)) return program;
-    for (unsigned i = threadIdx.x; i < lane.words; i += blockDim.x)
-        program[i] = run.programs_on_host[lane.first_word + i];
-    __syncthreads();
-    return program;
+DEVICE uint64_t count_slices(const weft_gpu_run &run) {
+    return run.deferred_nslices ? *run.deferred_nslices : run.nslices;
 }
 
 template <class F> DEVICE void run_lane(const weft_gpu_run &run) {
@@ -207,7 +203,7 @@ template <class F> DEVICE void run_lane(const weft_gpu_run &run) {
     const uint32_t *program = load_program(run, lane);
     const uint32_t *first = program + 1, *end = program + lane.words;
     bool going = true;
-    for (uint64_t slice = lane.copy; slice < run.nslices && going; slice += run.copies)
+    for (uint64_t slice = lane.copy; slice < count_slices(run) && going; slice += run.copies)
         for (const uint32_t *word = first; word < end && going; word += *word)
             going = make_move<F>({run, board, *(const weft_gpu_move *)word, slice * run.slice}, ++moves_made);
     if (run.input.region || run.output.region)

@@ -208,6 +208,7 @@ static void tear_down(weft_comm_t comm) {
     weft_recipes_clear(&comm->recipes);
     weft_planner_destroy(comm->recipes.planner);
     weft_cluster_free(&comm->cluster);
+    free(comm->ways);
     weft_operators_free(comm);
     pthread_mutex_destroy(&comm->operators_lock);
     free(comm->origins);

@@ -17,7 +17,8 @@ struct weft_comm {
     struct weft_recipes recipes;
     struct weft_control *control; /* NULL at first */
     struct weft_cluster cluster;
-    uint64_t clique; /* of this rank's place, for a split */
+    struct weft_way *ways; /* of tokens to each rank's experts */
+    uint64_t clique;       /* of this rank's place, for a split */
     struct weft_settings settings;
     int *origins; /* each rank's in the parent, or NULL */
 

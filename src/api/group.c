@@ -1,5 +1,7 @@
 #include "api/group.h"
 
+#include "kernels/routing/routing.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,7 +12,7 @@ struct noted {
     weft_comm_t held; /* the same, until this is freed */
     struct weft_operation operation;
 
-    size_t arrays[];
+    size_t arrays[]; /* and after them its routing, if it has one */
 };
 
 struct calls {
@@ -62,11 +64,15 @@ static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct we
     if (calls->last && check_pair(calls->last->comm, comm) != WEFT_OK)
         return weft_reject("in a group", WEFT_INVALID_USAGE);
     size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
-    struct noted *noted = malloc(sizeof *noted + 4 * length * sizeof(size_t));
+    const struct weft_routing *routing = operation->is_collective ? operation->collective.routing : NULL;
+    struct noted *noted =
+        malloc(sizeof *noted + 4 * length * sizeof(size_t) + (routing ? sizeof *routing : 0));
     if (!noted) return weft_reject("in a group", weft_fail_memory("a call"));
     *noted = (struct noted){.comm = comm, .held = comm, .operation = *operation};
     weft_comm_hold(comm);
     if (length > 0) keep_arrays(noted, length);
+    if (routing)
+        noted->operation.collective.routing = memcpy(noted->arrays + 4 * length, routing, sizeof *routing);
     *(calls->last ? &calls->last->next : &calls->first) = noted;
     calls->last = noted;
     calls->count++;

@@ -45,6 +45,12 @@ weft_status_t weft_comm_gpu_memory(weft_comm_t comm, size_t *device_bytes, size_
     return WEFT_OK;
 }
 
+weft_status_t weft_comm_network_bytes(weft_comm_t comm, size_t *sent) {
+    CHECK_QUESTION(comm, sent);
+    *sent = atomic_load_explicit(&comm->progress.engine.mesh.network_bytes, memory_order_relaxed);
+    return WEFT_OK;
+}
+
 weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
     CHECK_QUESTION(comm, name);
     *name = comm->progress.engine.last_algorithm;

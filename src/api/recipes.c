@@ -1,6 +1,7 @@
 #include "api/recipes.h"
 
 #include "base/log.h"
+#include "plan/experts.h"
 #include "plan/registry.h"
 
 #include <stdlib.h>
@@ -64,6 +65,8 @@ static weft_status_t find_program(struct weft_recipes *recipes, const struct wef
 static struct weft_question ask(const struct weft_shape *shape, const struct weft_mesh_options *options) {
     enum weft_collective collective = shape->collective;
     size_t width = weft_type_bytes(shape->type);
+    /* Rows go between all ranks, in amounts that only the data tells. */
+    if (weft_moves_rows(shape)) return (struct weft_question){WEFT_ALL_TO_ALL_V, 0, 1, 1, false};
     bool whole = shape->uneven || weft_collective_is_whole(collective);
     bool wide = options->settings->deterministic || options->settings->accumulate == WEFT_ACCUMULATE_WIDE;
     return (struct weft_question){
@@ -72,13 +75,23 @@ static struct weft_question ask(const struct weft_shape *shape, const struct wef
         .switch_can_reduce = false};
 }
 
+static struct weft_choice choose(const struct weft_recipes *recipes, const struct weft_shape *shape,
+                                 const struct weft_question *question) {
+    const struct weft_mesh_options *options = &recipes->engine->mesh.options;
+    struct weft_choice choice = weft_planner_choose(recipes->planner, question);
+    if (weft_moves_rows(shape))
+        choice.algorithm = weft_expert_algorithm(options->cluster, options->settings->deterministic,
+                                                 shape->purpose == WEFT_TO_COMBINE);
+    return choice;
+}
+
 __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *recipes,
                                                            const struct weft_collective_call *call,
                                                            struct weft_cached_recipe *entry) {
     const struct weft_mesh_options *options = &recipes->engine->mesh.options;
     const struct weft_shape *shape = &call->shape;
     struct weft_question question = ask(shape, options);
-    struct weft_choice choice = weft_planner_choose(recipes->planner, &question);
+    struct weft_choice choice = choose(recipes, shape, &question);
     struct weft_recipe recipe = {
         .algorithm = options->cluster->nranks > 1 ? weft_algorithm_name(choice.algorithm) : "",
         .reduction = {shape->type, shape->op, options->cluster->nranks, question.partial_bytes}};
@@ -112,7 +125,7 @@ static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shap
     struct weft_question question = ask(shape, &recipes->engine->mesh.options);
     question.switch_can_reduce =
         has_switch && weft_switch_can_reduce(shape->type, shape->op, question.partial_bytes);
-    const struct weft_algorithm *algorithm = weft_planner_choose(recipes->planner, &question).algorithm;
+    const struct weft_algorithm *algorithm = choose(recipes, shape, &question).algorithm;
     const char *name = weft_algorithm_name(algorithm);
     return (struct weft_gpu_plan){algorithm, name, question.partial_bytes, algorithm->in_switch,
                                   strcmp(name, "one_shot") == 0};

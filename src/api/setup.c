@@ -5,6 +5,7 @@
 #include "api/greeting.h"
 #include "base/log.h"
 #include "channel/sharing.h"
+#include "plan/experts.h"
 
 #include <stdlib.h>
 
@@ -86,6 +87,8 @@ weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
         status = weft_planner_load_tuning(comm->recipes.planner, &comm->settings,
                                           parent ? parent->recipes.planner : NULL);
     if (status == WEFT_OK) status = agree_on_cluster(comm, parent);
+    if (status == WEFT_OK)
+        status = weft_plan_ways(&comm->cluster, comm->settings.deterministic, comm->rank, &comm->ways);
     if (status == WEFT_OK) status = agree_on_tuning(comm);
     struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
                                         comm->control, &engine->fault, &engine->bell};

@@ -43,6 +43,7 @@ struct weft_suspicion {
 
 struct weft_mesh {
     struct weft_mesh_options options;
+    atomic_size_t network_bytes;                     /* posted so far; any thread may read it */
     struct weft_channel *(*channels)[WEFT_CHANNELS]; /* by peer; NULL until opened */
     struct weft_channel *correspondents;             /* the word channels that either side has opened */
     struct weft_node *node;                          /* NULL if no peer shares this rank's node */

@@ -5,11 +5,22 @@
 #include "base/hash.h"
 #include "base/types.h"
 
+/* What a collective is a part of, where that is one of the calls in moe.h. */
+enum weft_purpose {
+    WEFT_FOR_ITSELF,
+    WEFT_TO_ROUTE,
+    WEFT_TO_WEIGH,
+    WEFT_TO_DEFER,
+    WEFT_TO_DISPATCH,
+    WEFT_TO_COMBINE
+};
+
 /* What all ranks must agree on, packed so that it is cheap to hash and to remember. */
 struct weft_shape {
     uint8_t collective; /* enum weft_collective */
     uint8_t type, op;   /* a built-in operator */
     bool premultiplied : 1, uneven : 1;
+    uint8_t purpose : 3;
     int32_t root;
     uint64_t count; /* as the caller gave it; the total of uneven blocks; 0 in uneven all-to-all */
 };
@@ -27,6 +38,7 @@ struct weft_collective_call {
     struct weft_extents input_blocks, output_blocks;
     const void *deferred_scalar; /* if NULL, a pre-multiplied sum's scalar is the next field */
     uint64_t scalar;
+    struct weft_routing *routing; /* or NULL; the call's own, which its executor may change */
 };
 
 struct weft_transfer_call {
@@ -39,8 +51,13 @@ struct weft_transfer_call {
 
 static inline uint64_t weft_shape_signature(const struct weft_shape *shape) {
     uint64_t kind = shape->collective | shape->type << 8 | shape->op << 16 | shape->premultiplied << 24 |
-                    shape->uneven << 25;
+                    shape->uneven << 25 | shape->purpose << 26;
     return weft_hash(weft_hash(0, kind << 32 | (uint32_t)shape->root), shape->count);
+}
+
+/* Whether its slices are tiles of tokens, and not runs of its blocks. */
+static inline bool weft_moves_rows(const struct weft_shape *shape) {
+    return shape->purpose == WEFT_TO_DISPATCH || shape->purpose == WEFT_TO_COMBINE;
 }
 
 struct weft_mesh;

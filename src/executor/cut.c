@@ -2,10 +2,6 @@
 
 enum { LINE_BYTES = 64 };
 
-static size_t divide_up(size_t dividend, size_t divisor) {
-    return dividend / divisor + (dividend % divisor != 0);
-}
-
 static size_t longest_block(const size_t *counts, int nranks, size_t at_least) {
     for (int rank = 0; counts && rank < nranks; rank++)
         if (counts[rank] > at_least) at_least = counts[rank];
@@ -13,7 +9,7 @@ static size_t longest_block(const size_t *counts, int nranks, size_t at_least) {
 }
 
 static size_t count_slices(size_t block, size_t slice) {
-    return block > slice ? divide_up(block, slice) : 1;
+    return block > slice ? weft_divide_up(block, slice) : 1;
 }
 
 static struct weft_cut cut_blocks(const struct weft_schedule *schedule,
@@ -21,8 +17,8 @@ static struct weft_cut cut_blocks(const struct weft_schedule *schedule,
     struct weft_cut cut = {.block = call->shape.count, .total = call->shape.count};
     if (!schedule->block_per_rank) {
         size_t line = LINE_BYTES / weft_type_bytes(call->shape.type);
-        cut.block = divide_up(cut.total, (size_t)schedule->blocks);
-        if (cut.block > 4 * line) cut.block = divide_up(cut.block, line) * line;
+        cut.block = weft_divide_up(cut.total, (size_t)schedule->blocks);
+        if (cut.block > 4 * line) cut.block = weft_divide_up(cut.block, line) * line;
     } else if (!call->shape.uneven) {
         cut.total *= (size_t)schedule->nranks;
     } else {

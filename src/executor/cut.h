@@ -5,6 +5,10 @@
 #include "executor/call.h"
 #include "plan/schedule.h"
 
+static inline size_t weft_divide_up(size_t dividend, size_t divisor) {
+    return dividend / divisor + (dividend % divisor != 0);
+}
+
 /* In elements. */
 struct weft_cut {
     size_t block, total; /* of the longest block, and of all of them */

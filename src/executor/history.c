@@ -3,6 +3,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* The hash tells apart what a shape does not hold, such as the number of experts. */
+static void describe_part(const struct weft_shape *shape, uint64_t signature, char *text, size_t bytes) {
+    static const char *const openings[] = {[WEFT_TO_ROUTE] = "moe_route(choices",
+                                           [WEFT_TO_WEIGH] = "moe_combine(weights",
+                                           [WEFT_TO_DEFER] = "all_to_all_v_deferred(counts",
+                                           [WEFT_TO_DISPATCH] = "moe_dispatch(hidden",
+                                           [WEFT_TO_COMBINE] = "moe_combine(hidden"};
+    const char *type = weft_type_name(shape->type);
+    if (shape->collective == WEFT_ALL_TO_ALL_V)
+        snprintf(text, bytes, "all_to_all_v_deferred(%s, hash %04x)", type, (uint16_t)signature);
+    else
+        snprintf(text, bytes, "%s %" PRIu64 ", %s, hash %04x)", openings[shape->purpose], shape->count, type,
+                 (uint16_t)signature);
+}
+
 static void describe(const struct weft_shape *shape, uint64_t signature, char *text, size_t bytes) {
     enum weft_collective collective = shape->collective;
     char counts[64] = "", op[16] = "", root[24] = "";
@@ -35,5 +50,5 @@ void weft_history_recall(const struct weft_history *history, uint64_t number,
     struct weft_shape shape;
     memcpy(&shape, words, sizeof shape);
     *record = (struct weft_call_record){.number = number, .signature = signature, .lineage = lineage};
-    describe(&shape, signature, record->text, sizeof record->text);
+    (shape.purpose ? describe_part : describe)(&shape, signature, record->text, sizeof record->text);
 }

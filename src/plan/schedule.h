@@ -119,6 +119,13 @@ static inline bool weft_block_is_vacant(const struct weft_schedule *schedule, in
     return schedule->block_per_rank && block == schedule->nranks;
 }
 
+/* How a rank stands to another in a dispatch or a combine, whose steps filter what they move by this. */
+struct weft_way {
+    int32_t next;   /* the peer that takes this rank's tokens towards the other's experts */
+    bool is_near;   /* this rank passes tokens that it relays on to the other */
+    bool is_served; /* this rank relays the other's tokens */
+};
+
 /* A point in a lane, which unrolls its loops. It starts as {.schedule, .lane}. */
 struct weft_walk {
     const struct weft_schedule *schedule;

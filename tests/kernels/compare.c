@@ -24,13 +24,14 @@ static void fill(unsigned char *data, size_t count, size_t width, uint64_t *stat
     }
 }
 
-enum task { COMBINE, COPY, SCALE };
+enum task { COMBINE, COPY, SCALE, WEIGH };
 
 static void run_case(const struct weft_kernels *kernels, enum task task, struct weft_reduction reduction,
                      uint64_t state, struct arena *arena) {
     const void *sources[MOST_SOURCES];
     void *destinations[MOST_DESTINATIONS];
     uint8_t forms[MOST_SOURCES];
+    double weights[MOST_SOURCES];
     size_t width = weft_type_bytes(reduction.type), count = (size_t)draw_below(&state, MOST_ELEMENTS);
     struct weft_operands operands = {sources, forms, destinations, 2, 1, WEFT_FINAL, draw_below(&state, 2)};
     if (draw_below(&state, 2)) operands.nsources = 1 + draw_below(&state, MOST_SOURCES);
@@ -42,7 +43,8 @@ static void run_case(const struct weft_kernels *kernels, enum task task, struct 
         destinations[i] = arena->buffers[MOST_SOURCES + i] + draw_below(&state, 64);
     for (int i = 0; i < operands.nsources; i++) {
         unsigned char *source = arena->buffers[i] + draw_below(&state, 64);
-        forms[i] = task == COMBINE && draw_below(&state, 2) ? WEFT_PARTIAL : WEFT_RAW;
+        weights[i] = (draw_below(&state, 2001) - 1000) / 300.0;
+        forms[i] = (task == COMBINE || task == WEIGH) && draw_below(&state, 2) ? WEFT_PARTIAL : WEFT_RAW;
         fill(source, count, forms[i] == WEFT_PARTIAL ? reduction.partial_bytes : width, &state);
         sources[i] = source;
         if (i == 0 && reduction.partial_bytes == width && draw_below(&state, 3) == 0)
@@ -54,6 +56,7 @@ static void run_case(const struct weft_kernels *kernels, enum task task, struct 
     if (task == COMBINE) kernels->combiner (&reduction)(&reduction, &operands, count);
     if (task == COPY) kernels->copy(&operands, count * width);
     if (task == SCALE) kernels->scale(reduction.type, destinations[0], sources[0], scalar, count);
+    if (task == WEIGH) kernels->weigh(&reduction, &operands, weights, count);
     kernels->fence();
 }
 
@@ -61,7 +64,7 @@ static int compare_cases(const struct weft_kernels *kernels, enum task task, wef
     for (uint64_t seed = 0; seed < 120; seed++) {
         uint64_t state = derive(seed, (uint64_t)type * WEFT_OPS + op);
         struct weft_reduction reduction = {type, op, 1 + draw_below(&state, 12),
-                                           weft_partial_bytes(type, op, seed % 2)};
+                                           weft_partial_bytes(type, op, task == WEIGH || seed % 2)};
         run_case(&weft_kernels_scalar, task, reduction, state, &expected);
         run_case(kernels, task, reduction, state, &actual);
         if (memcmp(&expected, &actual, sizeof actual) == 0) continue;
@@ -105,6 +108,7 @@ int count_differences(const struct weft_kernels *kernels) {
         }
         differences += compare_cases(kernels, COPY, type, WEFT_SUM);
         differences += compare_cases(kernels, SCALE, type, WEFT_SUM);
+        if (!weft_type_is_integer(type)) differences += compare_cases(kernels, WEIGH, type, WEFT_SUM);
     }
     return differences;
 }

@@ -206,6 +206,7 @@ bool weft_net_borrow(struct weft_channel *channel, const void *data, size_t byte
 void weft_net_post(struct weft_channel *channel, struct weft_header header) {
     struct weft_connection *connection = connection_of(channel);
     connection->sent++;
+    atomic_fetch_add_explicit(&channel->mesh->network_bytes, header.bytes, memory_order_relaxed);
     header.bytes > WEFT_SMALL_BYTES ? weft_bulk_post(connection, header)
                                     : weft_rings_post(connection, header);
 }

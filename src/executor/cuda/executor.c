@@ -7,8 +7,11 @@
 /* A kernel's first launch would otherwise load it, and wait for those that are spinning. */
 static weft_status_t load_kernels(struct weft_gpu_executor *gpu) {
     struct cudaFuncAttributes attributes;
-    cudaError_t error = cudaFuncGetAttributes(&attributes, weft_gpu_round_kernel());
-    if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, weft_gpu_trial_kernel());
+    const void *untyped[] = {weft_gpu_chores_kernel(), weft_gpu_rows_kernel(), weft_gpu_round_kernel(),
+                             weft_gpu_trial_kernel()};
+    cudaError_t error = cudaSuccess;
+    for (size_t i = 0; i < WEFT_LENGTH(untyped) && error == cudaSuccess; i++)
+        error = cudaFuncGetAttributes(&attributes, untyped[i]);
     for (int type = 0; type <= WEFT_TYPES && error == cudaSuccess; type++) {
         error = cudaFuncGetAttributes(&attributes, weft_gpu_run_kernel(type));
         if (error == cudaSuccess && type < WEFT_TYPES)

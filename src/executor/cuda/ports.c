@@ -9,6 +9,7 @@
  * slots, each rank in its own memory. */
 #include "channel/message.h"
 #include "executor/cuda/state.h"
+#include "kernels/routing/extents.h"
 
 #define MIB ((size_t)1 << 20)
 
@@ -84,7 +85,8 @@ void weft_ports_draw_map(struct weft_gpu_executor *gpu) {
     map->unbound = map->broken + LINE_BYTES;
     map->lines = map->unbound + LINE_BYTES;
     map->board = map->lines + (size_t)first_relayed_port(gpu) * LINE_BYTES;
-    map->regions = map->board + 2 * 2 * WEFT_GPU_QUICK_BYTES;
+    map->extents = map->board + 2 * 2 * WEFT_GPU_QUICK_BYTES;
+    map->regions = map->extents + (WEFT_EXTENT_ARRAYS * (size_t)gpu->nranks + 1) * sizeof(uint64_t);
     map->programs = round_up(map->regions + WEFT_GPU_REGIONS * sizeof(struct weft_gpu_region), PAGE_BYTES);
     map->scratch = map->programs + program_bytes;
     map->slots = map->scratch + scratch * slot;

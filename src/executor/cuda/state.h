@@ -39,6 +39,11 @@ struct weft_gpu_program {
     struct weft_gpu_lane lanes[WEFT_GPU_MOST_BLOCKS];
 };
 
+/* Copies of its lanes that get no slice are not launched. */
+static inline int weft_count_blocks(const struct weft_gpu_program *program, uint64_t nslices) {
+    return nslices < (uint64_t)program->copies ? (int)nslices * program->schedule.nlanes : program->nlanes;
+}
+
 struct weft_gpu_recipe {
     uint64_t signature; /* of the call; with no algorithm if the entry is empty */
     const char *algorithm;
@@ -96,7 +101,8 @@ struct weft_gpu_executor {
 
     struct weft_arena arena;
     struct weft_arena_map { /* offsets, after the ports */
-        size_t moves_made, broken, unbound, lines, board, regions, programs, scratch, slots, switched, end;
+        size_t moves_made, broken, unbound, lines, board, extents, regions, programs, scratch, slots,
+            switched, end;
     } map;
     char *peers[WEFT_GPU_SEATS]; /* their arenas; NULL for one that goes through the host */
     struct weft_import imports[WEFT_GPU_SEATS];
@@ -113,6 +119,7 @@ struct weft_gpu_executor {
     int nregistrations;                                        /* an upper bound of the numbers in use */
     size_t program_words;
     struct weft_gpu_program *programs;
+    const struct weft_way *ways; /* among the programs' words, from the first route on */
     struct weft_gpu_recipe recipes[WEFT_GPU_RECIPES];
     struct weft_notes notes;
     cudaEvent_t done, joined; /* after the latest launch; and for a group on several streams */
@@ -228,6 +235,13 @@ struct weft_gpu_stream {
 weft_status_t weft_gpu_note(const struct weft_gpu_stream *stream, size_t bytes, void **note);
 weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *kernel, int blocks,
                               void *argument);
+
+/* ---- routed.c ---- */
+
+/* For a call that has a routing. `run` is as for any other, and may be changed. */
+weft_status_t weft_gpu_launch_routed(const struct weft_gpu_stream *stream,
+                                     const struct weft_gpu_program *program,
+                                     const struct weft_collective_call *call, struct weft_gpu_run *run);
 
 /* ---- errands.c ---- */
 

@@ -1,6 +1,7 @@
 /* Every wait of a kernel ends too. A block that has waited a while says for whom, and goes on until it is
  * told that the communicator is aborted. */
 #include "executor/cuda/state.h"
+#include "executor/routing.h"
 
 #include <stdio.h>
 
@@ -27,6 +28,14 @@ static void watch_strangers(const struct weft_gpu_executor *gpu, struct weft_wat
              WEFT_MISMATCH,
              "rank %d got a message from %s that belongs to another call, or to one with other arguments",
              gpu->rank, weft_control_name(gpu->options->control, peer).text));
+}
+
+static void watch_complaints(const struct weft_gpu_executor *gpu) {
+    const struct weft_complaint *complaint = &gpu->site.report->complaint;
+    /* Acquire: the kernel wrote the rest first. */
+    if (atomic_load_explicit((const _Atomic uint64_t *)&complaint->kind, memory_order_acquire) !=
+        WEFT_NO_COMPLAINT)
+        fail(gpu, weft_hear_complaint(gpu->options, *complaint));
 }
 
 static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_watch *block, uint64_t wait,
@@ -59,6 +68,7 @@ void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch,
     struct weft_gpu_report *report = gpu->site.report;
     weft_status_t status = weft_fault_status(gpu->options->fault);
     if (status == WEFT_OK) {
+        watch_complaints(gpu);
         watch_strangers(gpu, watch, now);
         for (int block = 0; block < gpu->blocks; block++)
             watch_block(gpu, &watch->blocks[block], read_word(&report->waits[block]), now);

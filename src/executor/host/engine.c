@@ -53,8 +53,13 @@ void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations) 
     if (!engine->running) end_stall(engine);
 }
 
+static bool succeeds(struct weft_engine *engine, weft_status_t status) {
+    if (status != WEFT_OK) weft_mesh_fail(&engine->mesh, status);
+    return status == WEFT_OK;
+}
+
 static bool advance_collective(struct weft_engine *engine) {
-    const struct weft_collective_call *call = &engine->collectives.first->collective;
+    struct weft_collective_call *call = &engine->collectives.first->collective;
     bool starts = !engine->running;
     if (starts) {
         if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
@@ -62,11 +67,9 @@ static bool advance_collective(struct weft_engine *engine) {
         const struct weft_recipe *recipe = NULL;
         weft_status_t status =
             weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
-
-        if (status != WEFT_OK) {
-            weft_mesh_fail(&engine->mesh, status);
-            return false;
-        }
+        if (status == WEFT_OK && recipe && call->routing)
+            status = weft_routed_start(&engine->run, recipe, call);
+        if (!succeeds(engine, status)) return false;
         atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
         if (recipe) weft_run_start(&engine->run, recipe, call, engine->history.lineage);
         engine->running = recipe != NULL;
@@ -75,6 +78,7 @@ static bool advance_collective(struct weft_engine *engine) {
     if (engine->running && (!weft_run_is_done(&engine->run) || engine->mesh.suspicion.status != WEFT_OK))
         return moved || starts;
     engine->running = false;
+    if (call->routing && !succeeds(engine, weft_routed_finish(&engine->run))) return false;
     weft_queue_push(&engine->finished, weft_queue_take(&engine->collectives, NULL));
     return true;
 }

@@ -68,8 +68,8 @@ INLINE struct weft_header header_for(const struct act *act, enum weft_form form)
     return (struct weft_header){act->signature, act->count * act->recipe->widths[form]};
 }
 
-__attribute__((cold, noinline)) static void report_mismatch(const struct weft_run *run, int peer,
-                                                            struct weft_header found, size_t length) {
+__attribute__((noinline)) void weft_move_report_mismatch(const struct weft_run *run, int peer,
+                                                         struct weft_header found, size_t length) {
     struct weft_mesh *mesh = run->mesh;
     uint64_t their_length = found.signature - run->signature;
     if (run->call->shape.collective == WEFT_ALL_TO_ALL_V && their_length < UINT64_C(1) << 48)
@@ -93,7 +93,8 @@ INLINE int find_unready(const struct act *act) {
         struct weft_header wanted = header_for(act, move->forms[i]), found;
         bool has_come = weft_channel_await(channel, &wanted, act->landing, &found);
         if (has_come && weft_headers_match(wanted, found)) continue;
-        if (has_come) report_mismatch(act->run, channel->peer, found, block_length(act, move->block));
+        if (has_come)
+            weft_move_report_mismatch(act->run, channel->peer, found, block_length(act, move->block));
         if (unready < 0) unready = channel->peer;
     }
     size_t bytes = header_for(act, move->step->result).bytes;
@@ -248,7 +249,7 @@ static bool try_any(struct weft_run *run, int lane) {
 bool weft_move_try(struct weft_run *run, int lane) {
     const struct weft_move *move = run->cursors[lane].move;
     if (!run->plain || move->nblocks > 1 || move->nsources > 2 || move->ndestinations > 2)
-        return try_any(run, lane);
+        return weft_moves_rows(&run->call->shape) ? weft_move_try_rows(run, lane) : try_any(run, lane);
     if (move->nsources == 1) return move->ndestinations == 1 ? try_1_to_1(run, lane) : try_1_to_2(run, lane);
     return move->ndestinations == 1 ? try_2_to_1(run, lane) : try_2_to_2(run, lane);
 }

@@ -1,5 +1,7 @@
 #include "executor/host/run.h"
 
+#include "kernels/routing/extents.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,8 +19,8 @@ void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collecti
     recipe->signature = weft_hash(weft_hash_text(call->signature, recipe->algorithm),
                                   recipe->cut.slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
     recipe->scratch_bytes = recipe->cut.slice * partial;
-    /* Input and output, of all the ranks that may share the cache. */
-    recipe->streams = recipe->cut.total * width >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
+    recipe->message_bytes = message_bytes;
+    recipe->streams = weft_outgrows_cache(cluster, recipe->cut.total * width);
 }
 
 static bool reserve(struct weft_space *space, size_t bytes) {
@@ -40,7 +42,10 @@ static void lay_out(struct weft_run *run) {
     /* Where one side is a single block, no algorithm's lending depends on it. */
     run->in_place = call->input == call->output;
     run->plain = !call->shape.uneven && !call->shape.premultiplied;
-    run->nslices = weft_count_own_slices(&run->recipe->cut, call, run->recipe->program->schedule.nranks);
+    run->nslices =
+        weft_moves_rows(&call->shape)
+            ? run->ntiles
+            : weft_count_own_slices(&run->recipe->cut, call, run->recipe->program->schedule.nranks);
 }
 
 weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
@@ -50,7 +55,9 @@ weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *r
     if (!reserve(&run->scratch, (size_t)program->nlanes * (size_t)program->schedule.scratch_blocks *
                                     recipe->scratch_bytes) ||
         !reserve(&run->pointers, 2 * (size_t)program->widest_move * sizeof(void *)) ||
-        (call->shape.premultiplied && !reserve(&run->scaled, recipe->cut.slice * width)))
+        (call->shape.premultiplied && !reserve(&run->scaled, recipe->cut.slice * width)) ||
+        (call->routing &&
+         !reserve(&run->extents, WEFT_EXTENT_ARRAYS * (size_t)program->schedule.nranks * sizeof(size_t))))
         return weft_fail_memory("a collective's scratch");
     return WEFT_OK;
 }
@@ -110,4 +117,5 @@ void weft_run_free(struct weft_run *run) {
     free(run->scratch.start);
     free(run->scaled.start);
     free(run->pointers.start);
+    free(run->extents.start);
 }

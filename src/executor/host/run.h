@@ -15,9 +15,15 @@ struct weft_recipe {
     weft_combine_fn *combine; /* NULL if nothing is reduced */
     size_t widths[3];         /* of an element in each form */
     struct weft_cut cut;
+    size_t message_bytes;
     size_t scratch_bytes; /* of one block */
     bool streams;         /* the output is too large to be worth caching */
 };
+
+/* An input and an output of this size, of all the ranks that may share the cache. */
+static inline bool weft_outgrows_cache(const struct weft_cluster *cluster, size_t bytes) {
+    return bytes >= cluster->l3_bytes / 2 / (size_t)cluster->largest_node;
+}
 
 /* The recipe's program and reduction are set; this works out the rest. */
 void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
@@ -46,15 +52,15 @@ struct weft_run {
     const struct weft_collective_call *call;
     uint64_t signature, scalar;
     struct weft_side input, output;
-    size_t nslices;
-    bool in_place, plain; /* the second: neither uneven nor pre-multiplied */
+    size_t nslices, ntiles; /* the second stands for the first if it moves rows */
+    bool in_place, plain;   /* the second: neither uneven nor pre-multiplied */
     int lanes_left, channels_settled;
     struct weft_cursor cursors[WEFT_PROGRAM_LANES];
 
     struct weft_space {
         void *start;
         size_t bytes;
-    } scratch, scaled, pointers;
+    } scratch, scaled, pointers, extents;
 };
 
 /* Between calls: makes room for this recipe, for good. */
@@ -81,5 +87,20 @@ void weft_run_free(struct weft_run *run);
 
 /* Runs a lane's current move if its peers are ready. */
 bool weft_move_try(struct weft_run *run, int lane);
+
+/* `length` is the block's, in an uneven all-to-all. */
+__attribute__((cold)) void weft_move_report_mismatch(const struct weft_run *run, int peer,
+                                                     struct weft_header found, size_t length);
+
+/* ---- rows.c ---- */
+
+/* As weft_move_try(), in a dispatch or a combine. */
+bool weft_move_try_rows(struct weft_run *run, int lane);
+
+/* ---- routed.c: before the start of a call that has a routing, and once its run is done ---- */
+
+weft_status_t weft_routed_start(struct weft_run *run, const struct weft_recipe *recipe,
+                                struct weft_collective_call *call);
+weft_status_t weft_routed_finish(const struct weft_run *run);
 
 #endif
