@@ -29,7 +29,7 @@ struct weft_complaint {
 
 WEFT_ANYWHERE struct weft_complaint weft_complaint_of(enum weft_complaint_kind kind, int64_t found,
                                                       int64_t limit, int64_t where) {
-    struct weft_complaint complaint = {kind, found, limit, where};
+    struct weft_complaint complaint = {(uint64_t)kind, found, limit, where};
     return complaint;
 }
 
