@@ -1,6 +1,7 @@
 """Weft for PyTorch. Installing it is enough for `torch.distributed.init_process_group("weft")`.
 
-This module adds tensors in memory that other ranks read in place. It imports PyTorch only when that is needed.
+This module adds tensors in memory that other ranks read in place, and the calls of a mixture of experts. It imports
+PyTorch only when that is needed.
 """
 
 from __future__ import annotations
@@ -12,7 +13,18 @@ if TYPE_CHECKING:
     import torch
     from torch.distributed import ProcessGroup
 
+    from ._moe import Handle, all_to_all_v, combine, dispatch, network_bytes
+
 __all__ = ["deregister", "empty", "empty_like", "options", "register"]
+__all__ += ["Handle", "all_to_all_v", "combine", "dispatch", "network_bytes"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _moe
+
+    return getattr(_moe, name)
 
 
 def options(*, deterministic: bool | None = None) -> Any:  # noqa: ANN401

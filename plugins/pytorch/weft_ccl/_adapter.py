@@ -102,7 +102,7 @@ def _import(path: Path) -> ModuleType:
 def _fingerprint() -> str:
     versions = [torch.__version__, torch.version.git_version, sysconfig.get_config_var("SOABI"), _libc()]
     digest = hashlib.sha256(repr(versions).encode())
-    for path in [*sorted(SOURCES.glob("*.?pp")), PACKAGE / "include/weft/weft.h", Path(__file__)]:
+    for path in [*sorted(SOURCES.glob("*.?pp")), *sorted(PACKAGE.glob("include/weft/*.h")), Path(__file__)]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

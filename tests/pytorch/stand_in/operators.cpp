@@ -1,4 +1,5 @@
-/* Copies of one type on the device only enqueue. All else waits for the current stream, and runs on the host.
+/* Zeroing, and copies of one type on the device, only enqueue. All else waits for the current stream, and
+ * runs on the host.
  */
 #include "double.hpp"
 
@@ -54,6 +55,14 @@ Tensor copy_from_and_resize(const Tensor &from, const Tensor &to) {
     return copy_from(from, to, false);
 }
 
+Tensor &zero(Tensor &tensor) {
+    c10::DeviceGuard on_gpu(tensor.device());
+    if (!tensor.is_contiguous()) return tensor.fill_(0);
+    if (tensor.numel() > 0)
+        MUST(cudaMemsetAsync, tensor.data_ptr(), 0, tensor.nbytes(), native(current_stream()));
+    return tensor;
+}
+
 void run_on_host(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     at::native::cpu_fallback(op, stack);
 }
@@ -64,6 +73,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
     library.impl("as_strided", at::native::as_strided_tensorimpl);
     library.impl("view", at::native::view);
     library.impl("_reshape_alias", at::native::_reshape_alias);
+    library.impl("zero_", zero);
     library.impl("_copy_from", copy_from);
     library.impl("_copy_from_and_resize", copy_from_and_resize);
 }

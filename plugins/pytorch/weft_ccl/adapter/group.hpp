@@ -38,7 +38,10 @@ class Group {
 
     /* Collective. */
     void connect(at::Device gpu);
-    std::shared_ptr<Communicator> communicator_for(at::Device device); /* connects, if need be */
+
+    /* The first is collective where it has to connect. */
+    std::shared_ptr<Communicator> communicator_for(at::Device device);
+    std::vector<std::shared_ptr<Communicator>> communicators();
 
     /* Waits for the current stream and the collectives of each GPU in use, and throws their failure. */
     void await_gpus(milliseconds timeout);
@@ -66,7 +69,6 @@ class Group {
     /* A lone send or receive must not need the other ranks, so each pair has a communicator of its own. */
     Link link(at::Device gpu, int partner);
     std::shared_ptr<Communicator> open_on(at::Device gpu, int partner);
-    std::vector<std::shared_ptr<Communicator>> communicators();
 
     std::mutex lock_;
     Identity identity_;

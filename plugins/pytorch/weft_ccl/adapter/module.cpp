@@ -2,6 +2,7 @@
 #include "backend.hpp"
 #include "errors.hpp"
 #include "helpers.hpp"
+#include "moe.hpp"
 
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -86,4 +87,5 @@ void define(py::module_ &module) {
 
 PYBIND11_MODULE(weft_adapter, module) {
     weft::define(module);
+    weft::define_moe(module);
 }
