@@ -58,10 +58,25 @@ void print_usage(void);
 
 /* ---- data.c ---- */
 
+/* From 0 to 3, which every type holds. */
+uint64_t encode_number(weft_type_t type, unsigned value);
+
 void fill_input(const struct call *call);
 
 /* In elements, or -1 if memory ran out. */
 int64_t count_wrong(const struct call *call);
+
+/* ---- main.c. Both wait for their calls. ---- */
+
+weft_status_t repeat_call(const struct call *call, int times);
+
+/* After a barrier. With `replays` they are a graph, and *elapsed is of one replay. */
+weft_status_t time_calls(const struct call *call, int iterations, int replays, int64_t *elapsed);
+
+/* ---- moe/ ---- */
+
+/* Returns the exit status. */
+int moe_command(int argc, char **argv);
 
 /* ---- report.c ---- */
 

@@ -14,8 +14,7 @@ struct pattern {
     char bytes[PERIOD * sizeof(uint64_t)];
 };
 
-/* From 0 to 3, which every type holds. */
-static uint64_t encode(weft_type_t type, unsigned value) {
+uint64_t encode_number(weft_type_t type, unsigned value) {
     static const struct {
         int fraction_bits, bias;
     } floats[WEFT_TYPES] = {
@@ -33,7 +32,7 @@ static uint64_t element(const struct call *call, int from, int to, size_t index)
              bits = weft_hash(weft_hash(place, (uint64_t)from), 0);
     if (!call->benchmark->reduces) return bits;
     bool contributes = ((place >> 8) + (uint64_t)from) % (uint64_t)call->nranks < CONTRIBUTORS;
-    return encode(call->type, contributes ? 1 + (bits >> 8 & 1) : neutral[call->op]);
+    return encode_number(call->type, contributes ? 1 + (bits >> 8 & 1) : neutral[call->op]);
 }
 
 static void make_pattern(const struct call *call, int from, int to, struct pattern *pattern) {

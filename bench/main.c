@@ -35,7 +35,7 @@ static weft_status_t finish(const struct call *call, weft_status_t status) {
     return weft_finish_calls(call->comm, call->stream, status);
 }
 
-static weft_status_t repeat(const struct call *call, int times) {
+weft_status_t repeat_call(const struct call *call, int times) {
     return finish(call, enqueue(call, times));
 }
 
@@ -77,7 +77,7 @@ static weft_status_t check(struct bench *bench, int64_t *wrong) {
     for (int i = 0; i < bench->options->checks; i++) {
         memset(bench->buffers[1], 0xa5, bytes_of(call));
         weft_status_t status = write_input(bench);
-        if (status == WEFT_OK) status = repeat(call, 1);
+        if (status == WEFT_OK) status = repeat_call(call, 1);
         if (status == WEFT_OK && call->stream)
             status = device_copy(bench->buffers[1], bench->device_buffers[1], bytes_of(call), call->stream);
         if (status != WEFT_OK) return status;
@@ -88,7 +88,7 @@ static weft_status_t check(struct bench *bench, int64_t *wrong) {
     return *wrong < 0 ? WEFT_OK : sum_over_ranks(bench, wrong);
 }
 
-static weft_status_t time_calls(const struct call *call, int iterations, int replays, int64_t *elapsed) {
+weft_status_t time_calls(const struct call *call, int iterations, int replays, int64_t *elapsed) {
     void *graph = NULL;
     weft_status_t status = replays ? device_begin_capture(call->stream) : WEFT_OK;
     if (status == WEFT_OK && replays) status = enqueue(call, iterations);
@@ -112,10 +112,10 @@ static weft_status_t measure(struct bench *bench, struct measurement *measured, 
     int64_t elapsed = 0;
     weft_status_t status = write_input(bench);
     if (status == WEFT_OK)
-        status = repeat(call, options->warmups >= 0 ? options->warmups : iterations / 10 + 1);
+        status = repeat_call(call, options->warmups >= 0 ? options->warmups : iterations / 10 + 1);
     if (status == WEFT_OK) status = time_calls(call, iterations, options->replays, &elapsed);
     if (status == WEFT_OK && options->replays)
-        status = repeat(call, 1); /* the barrier was the last to be issued */
+        status = repeat_call(call, 1); /* the barrier was the last to be issued */
     if (!call->benchmark->unplanned) weft_comm_last_algorithm(call->comm, algorithm);
     if (status == WEFT_OK) status = sum_over_ranks(bench, &elapsed);
     *measured = (struct measurement){true, (double)elapsed / call->nranks / iterations / WEFT_MICROSECOND, 0};
@@ -230,6 +230,7 @@ static int run_rank(void *argument) {
 
 int main(int argc, char **argv) {
     struct options options;
+    if (argc > 1 && strcmp(argv[1], "moe") == 0) return moe_command(argc - 1, argv + 1);
     if (parse_options(argc, argv, &options) != WEFT_OK) return weft_complain("weft-bench", WEFT_EXIT_USAGE);
     if (options.help) {
         print_usage();

@@ -40,7 +40,7 @@ void print_usage(void) {
     printf("Usage: weft-bench COLLECTIVE [FLAGS]\n\nCollectives:");
     for (const struct benchmark *each = benchmarks; each->name; each++)
         printf("%s%s", (each - benchmarks) % 6 ? " " : "\n  ", each->name);
-    puts("\n\nFlags:\n"
+    puts("\n  moe, which has flags of its own: see weft-bench moe --help\n\nFlags:\n"
          "  -b, --minbytes SIZE   the first size, such as 8 or 4M (8)\n"
          "  -e, --maxbytes SIZE   the last size (32M, or the first if that is larger)\n"
          "  -f, --stepfactor N    multiply the size by this (2)\n"
