@@ -88,4 +88,5 @@ plant(switch_alias run alias gpu_switch slots_are_reused --kernel weft_run_float
 
 # The barriers between a move's work and its release.
 plant(run_barrier run barrier gpu_collectives slots_are_reused --kernel weft_run_int32 --site 7)
+plant(rows_barrier rows barrier gpu_moe "slots_are_reused aa " --site 6)
 plant(switch_barrier run barrier gpu_switch slots_are_reused --kernel weft_run_float32 --site 4)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import torch
 import torch.distributed as dist
@@ -12,7 +12,7 @@ from torch.autograd.function import FunctionCtx
 
 from . import _adapter, _backend, _backend_of
 
-MaybeTensor = Tensor | None
+MaybeTensor: TypeAlias = Tensor | None
 
 
 class _Sizes(NamedTuple):

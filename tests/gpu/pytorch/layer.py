@@ -52,4 +52,5 @@ def compare(me, lengths, device="cpu", dtype=torch.float32, **options):
     found = with_gradients(together, inputs, scale.to(device), **options)
     tolerance = 1e-12 if dtype == torch.float64 else 2e-5
     wanted = [output[own], of_tokens[own], of_router, of_experts[held]]
-    torch.testing.assert_close(found, wanted, rtol=tolerance, atol=tolerance)
+    for one, other in zip(found, wanted, strict=True):
+        assert one.shape == other.shape and torch.allclose(one, other, tolerance, tolerance), (one, other)
