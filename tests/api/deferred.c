@@ -44,10 +44,10 @@ static void counts_that_do_not_fit_fail(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        JOB(random_counts, "a"),
+        LESSER_JOB(random_counts, "a"),
         JOB(random_counts, "aaa", "WEFT_SLICE_BYTES=1K", .threads = true),
-        JOB(random_counts, "aab", "WEFT_ALGO=ring"),
-        JOB(counts_that_do_not_fit_fail, "aa", .threads = true, .unjoined = true),
+        LESSER_JOB(random_counts, "aab", "WEFT_ALGO=ring"),
+        LESSER_JOB(counts_that_do_not_fit_fail, "aa", .threads = true, .unjoined = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

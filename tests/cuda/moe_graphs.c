@@ -38,7 +38,7 @@ static void a_graph_follows_new_choices_and_counts(struct rank *self) {
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(a_graph_follows_new_choices_and_counts, "aa", "WEFT_SLICE_BYTES=1K", .threads = true),
-        JOB(a_graph_follows_new_choices_and_counts, "aab"),
+        LESSER_JOB(a_graph_follows_new_choices_and_counts, "aab"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }
