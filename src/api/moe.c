@@ -7,12 +7,19 @@
 
 /* ---- Buffers ---- */
 
+enum { READ = 0, WRITTEN = 1, UNALIGNED = 2 };
+
 struct array {
     const char *role;
     const void *start;
     size_t lines, columns, width;
-    bool is_written, may_be_odd;
+    int use;
 };
+
+static struct array array_of(const char *role, const void *start, size_t lines, size_t columns, size_t width,
+                             int use) {
+    return (struct array){role, start, lines, columns, width, use};
+}
 
 static weft_status_t check_array(weft_comm_t comm, const struct array *array, struct weft_span *span) {
     *span = (struct weft_span){array->start, 0};
@@ -21,7 +28,7 @@ static weft_status_t check_array(weft_comm_t comm, const struct array *array, st
         __builtin_mul_overflow(array->lines, line, &span->bytes) || span->bytes > WEFT_MOST_BYTES)
         return weft_refuse("the %s overflows: no buffer holds %zu times %zu elements", array->role,
                            array->lines, array->columns);
-    if (span->bytes > 0 && !array->may_be_odd && (uintptr_t)array->start % array->width != 0)
+    if (span->bytes > 0 && !(array->use & UNALIGNED) && (uintptr_t)array->start % array->width != 0)
         return weft_refuse("the %s (%p) is not aligned to %zu bytes", array->role, array->start,
                            array->width);
     weft_status_t status = weft_check_span(array->role, *span);
@@ -42,7 +49,7 @@ static weft_status_t check_arrays(weft_comm_t comm, const struct array arrays[MO
         weft_status_t status = check_array(comm, &arrays[i], &spans[i]);
         if (status != WEFT_OK) return status;
         for (int other = 0; other < i; other++)
-            if ((arrays[i].is_written || arrays[other].is_written) && overlap(spans[i], spans[other]))
+            if (((arrays[i].use | arrays[other].use) & WRITTEN) && overlap(spans[i], spans[other]))
                 return weft_refuse("the %s and the %s overlap", arrays[other].role, arrays[i].role);
     }
     return WEFT_OK;
@@ -112,8 +119,7 @@ static weft_status_t open_handle(const weft_moe_t *moe, weft_comm_t comm, weft_t
     if (status != WEFT_OK) return status;
     size_t bytes = lay_out(moe, comm, table);
     table->stamp = weft_hash(weft_hash(sign(table), table->tokens), (uintptr_t)comm) | 1;
-    *array = (struct array){"table",          moe->table,        1, bytes / sizeof(uint64_t),
-                            sizeof(uint64_t), .is_written = true};
+    *array = array_of("table", moe->table, 1, bytes / sizeof(uint64_t), sizeof(uint64_t), WRITTEN);
     if (moe->table_bytes >= bytes) return WEFT_OK;
     return weft_refuse("the table has %zu bytes, but needs %zu", moe->table_bytes, bytes);
 }
@@ -178,10 +184,9 @@ weft_status_t weft_moe_route(const void *choices, weft_type_t type, int64_t *cou
     if (status == WEFT_OK && type != WEFT_INT32 && type != WEFT_INT64)
         status = weft_refuse("choices are int32 or int64, not %s", weft_type_name(type));
     if (status != WEFT_OK) return weft_reject(__func__, status);
-    arrays[1] = (struct array){"array of choices", choices, moe->tokens, routing.table.top_k,
-                               .width = weft_type_bytes(type)};
-    arrays[2] = (struct array){"array of counts",         counts,         1,
-                               routing.table.own_experts, sizeof *counts, .is_written = true};
+    arrays[1] =
+        array_of("array of choices", choices, moe->tokens, routing.table.top_k, weft_type_bytes(type), READ);
+    arrays[2] = array_of("array of counts", counts, 1, routing.table.own_experts, sizeof *counts, WRITTEN);
     if ((status = check_arrays(comm, arrays)) != WEFT_OK) return weft_reject(__func__, status);
 
     routing.choices = (struct weft_choices){choices, type == WEFT_INT64, comm->ways, counts};
@@ -213,14 +218,12 @@ weft_status_t weft_moe_dispatch(const void *tokens, void *rows, size_t capacity,
             weft_refuse("the size of the extras is %zu; set it to sizeof(weft_moe_extras_t)", extras->size);
     if (status != WEFT_OK) return weft_reject(__func__, status);
     size_t width = weft_type_bytes(type), scale_bytes = extras->scale_bytes;
-    arrays[1] = (struct array){"array of tokens", tokens, moe->tokens, hidden, width, false, true};
-    arrays[2] = (struct array){"array of rows", rows, capacity, hidden, width, true, true};
-    arrays[3] = (struct array){
-        "array of tokens' scales", extras->token_scales, moe->tokens, scale_bytes, 1, false, true};
-    arrays[4] =
-        (struct array){"array of rows' scales", extras->row_scales, capacity, scale_bytes, 1, true, true};
-    arrays[5] = (struct array){"array of origins",      extras->origins,         capacity,
-                               extras->origins != NULL, sizeof *extras->origins, .is_written = true};
+    arrays[1] = array_of("array of tokens", tokens, moe->tokens, hidden, width, READ | UNALIGNED);
+    arrays[2] = array_of("array of rows", rows, capacity, hidden, width, WRITTEN | UNALIGNED);
+    arrays[3] = array_of("array of tokens' scales", extras->token_scales, moe->tokens, scale_bytes, 1, READ);
+    arrays[4] = array_of("array of rows' scales", extras->row_scales, capacity, scale_bytes, 1, WRITTEN);
+    if (extras->origins)
+        arrays[5] = array_of("array of origins", extras->origins, capacity, 1, sizeof(int32_t), WRITTEN);
     if ((status = check_arrays(comm, arrays)) != WEFT_OK) return weft_reject(__func__, status);
 
     routing.shipment = (struct weft_shipment){
@@ -245,10 +248,9 @@ weft_status_t weft_moe_combine(const void *rows, size_t capacity, const void *we
     if (status != WEFT_OK) return weft_reject(__func__, status);
     weft_type_t accumulator = type == WEFT_FLOAT64 ? WEFT_FLOAT64 : WEFT_FLOAT32;
     uint32_t width = (uint32_t)weft_type_bytes(type), wide = (uint32_t)weft_type_bytes(accumulator);
-    arrays[1] = (struct array){"array of rows", rows, capacity, hidden, width, false, true};
-    arrays[2] = (struct array){"array of sums", sums, moe->tokens, hidden, width, true, true};
-    arrays[3] =
-        (struct array){"array of weights", weights, weights ? moe->tokens : 0, table.top_k, .width = wide};
+    arrays[1] = array_of("array of rows", rows, capacity, hidden, width, READ | UNALIGNED);
+    arrays[2] = array_of("array of sums", sums, moe->tokens, hidden, width, WRITTEN | UNALIGNED);
+    if (weights) arrays[3] = array_of("array of weights", weights, moe->tokens, table.top_k, wide, READ);
     if ((status = check_arrays(comm, arrays)) != WEFT_OK) return weft_reject(__func__, status);
 
     struct weft_routing weighing = {table, .weights = {weights, accumulator == WEFT_FLOAT64}};
@@ -272,10 +274,10 @@ weft_status_t weft_all_to_all_v_deferred(const void *input, size_t input_rows, c
     if (status != WEFT_OK) return weft_reject(__func__, status);
     size_t nranks = (size_t)comm->nranks;
     const struct array arrays[MOST_ARRAYS] = {
-        {"input", input, input_rows, width, weft_type_bytes(type), false, true},
-        {"output", output, capacity, width, weft_type_bytes(type), true, true},
-        {"array of input counts", input_counts, 1, nranks, .width = sizeof *input_counts},
-        {"array of output counts", output_counts, 1, nranks, sizeof *output_counts, .is_written = true}};
+        {"input", input, input_rows, width, weft_type_bytes(type), READ | UNALIGNED},
+        {"output", output, capacity, width, weft_type_bytes(type), WRITTEN | UNALIGNED},
+        {"array of input counts", input_counts, 1, nranks, sizeof *input_counts, READ},
+        {"array of output counts", output_counts, 1, nranks, sizeof *output_counts, WRITTEN}};
     if ((status = check_arrays(comm, arrays)) != WEFT_OK) return weft_reject(__func__, status);
 
     struct weft_routing routing = {.deferred = {input_counts, output_counts, (int64_t)input_rows,

@@ -14,17 +14,19 @@ _Static_assert(WEFT_MOE_DROPPED == WEFT_NO_ENTRY, "a dropped choice is an entry 
 /* A token is split only at a multiple of this, which keeps its alignment. */
 enum { COLUMN_GRAIN = 64 };
 
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
+static uint32_t from_1_to(size_t most, size_t number) {
+    size_t least = number < most ? number : most;
+    return least > 1 ? (uint32_t)least : 1;
 }
 
 static void cut_cargo(struct weft_cargo *cargo, const struct weft_table *table, size_t message_bytes,
                       size_t copies) {
     size_t grains = message_bytes / cargo->width_in_messages / COLUMN_GRAIN,
-           room = (grains > 0 ? grains : 1) * COLUMN_GRAIN;
-    cargo->tile_columns = (uint32_t)least(cargo->columns, room);
-    cargo->tile_tokens = (uint32_t)least(least(room / cargo->tile_columns, WEFT_TILE_ENTRIES / table->top_k),
-                                         weft_divide_up(table->most_tokens, copies));
+           room = (grains > 0 ? grains : 1) * COLUMN_GRAIN,
+           share = weft_divide_up(table->most_tokens, copies);
+    cargo->tile_columns = from_1_to(room, cargo->columns);
+    cargo->tile_tokens =
+        from_1_to(from_1_to(WEFT_TILE_ENTRIES / table->top_k, share), room / cargo->tile_columns);
     cargo->tiles_across = weft_divide_up(cargo->columns, cargo->tile_columns);
     cargo->tiles = weft_divide_up(table->most_tokens, cargo->tile_tokens) * cargo->tiles_across;
 }

@@ -82,8 +82,7 @@ static void expect_row(struct layer *layer, int rank, size_t entry) {
                       encode(design->type, output_of(key, column)));
 }
 
-/* Counts this rank's rows, and with open buffers also fills in what concerns each. */
-static void walk_rows(struct layer *layer) {
+static void expect_rows(struct layer *layer) {
     const struct design *design = &layer->design;
     size_t top_k = (size_t)design->top_k;
     layer->nrows = 0;
@@ -96,8 +95,7 @@ static void walk_rows(struct layer *layer) {
                 if (layer->nrows < layer->capacity) expect_row(layer, rank, entry);
                 layer->nrows++;
             }
-        if (layer->counts.data)
-            store_element(WEFT_INT64, layer->counts.expected, (size_t)own, layer->nrows - before);
+        store_element(WEFT_INT64, layer->counts.expected, (size_t)own, layer->nrows - before);
     }
 }
 
@@ -130,7 +128,7 @@ static void fill_token(struct layer *layer, size_t token) {
 
 void layer_fill(struct layer *layer, uint64_t seed) {
     layer->design.seed = seed;
-    walk_rows(layer);
+    expect_rows(layer);
     for (size_t token = 0; token < layer->moe.tokens; token++) fill_token(layer, token);
     struct buffer *inputs[] = {&layer->choices, &layer->tokens, &layer->token_scales, &layer->outputs,
                                &layer->weights};
@@ -142,30 +140,44 @@ void layer_fill(struct layer *layer, uint64_t seed) {
 
 /* ---- Layers ---- */
 
+static size_t count_rows(const struct rank *self, const struct design *design) {
+    size_t rows = 0;
+    for (int rank = 0; rank < self->nranks; rank++)
+        for (size_t token = 0; token < tokens_of(design, rank); token++)
+            for (int slot = 0; slot < design->top_k; slot++) {
+                int choice = choice_of(design, self->nranks, rank, token, slot);
+                rows += choice >= 0 && choice / design->own_experts == self->rank;
+            }
+    return rows;
+}
+
 void layer_open(struct layer *layer, const struct rank *self, struct design design) {
-    size_t tokens = tokens_of(&design, self->rank), entries = tokens * (size_t)design.top_k;
-    *layer = (struct layer){design, self->comm, self->rank, self->nranks,
-                            .moe = {sizeof layer->moe, design.own_experts * self->nranks, design.top_k,
-                                    design.most_tokens, .tokens = tokens}};
-    if (design.traffic == NO_TOKENS && design.seed % 2) layer->moe.most_tokens = 0;
-    walk_rows(layer);
-    size_t capacity = design.capacity ? design.capacity : layer->nrows,
+    size_t tokens = tokens_of(&design, self->rank), entries = tokens * (size_t)design.top_k,
+           capacity = design.capacity ? design.capacity : count_rows(self, &design),
            bytes = design.hidden * type_bytes(design.type);
     struct buffer_source aligned = {0}, odd = {.misalignment = design.misalignment};
-    EXPECT_OK(weft_moe_table_bytes(&layer->moe, self->comm, &layer->moe.table_bytes));
-    layer->table = buffer_open(layer->moe.table_bytes, aligned);
-    layer->choices = buffer_open(entries * type_bytes(design.choice_type), aligned);
-    layer->counts = buffer_open((size_t)design.own_experts * sizeof(int64_t), aligned);
-    layer->tokens = buffer_open(tokens * bytes, odd);
-    layer->token_scales = buffer_open(tokens * design.scale_bytes, odd);
-    layer->rows = buffer_open(capacity * bytes, self->rank % 2 ? odd : aligned);
-    layer->row_scales = buffer_open(capacity * design.scale_bytes, aligned);
-    layer->origins = buffer_open(capacity * sizeof(int32_t), aligned);
-    layer->outputs = buffer_open(capacity * bytes, odd);
-    layer->weights = buffer_open(entries * type_bytes(weight_type(&design)), aligned);
-    layer->sums = buffer_open(tokens * bytes, self->rank % 2 ? aligned : odd);
+    weft_moe_t moe = {sizeof moe, design.own_experts * self->nranks, design.top_k, design.most_tokens,
+                      .tokens = tokens};
+    if (design.traffic == NO_TOKENS && design.seed % 2) moe.most_tokens = 0;
+    EXPECT_OK(weft_moe_table_bytes(&moe, self->comm, &moe.table_bytes));
+    *layer = (struct layer){design,
+                            self->comm,
+                            self->rank,
+                            self->nranks,
+                            moe,
+                            .capacity = capacity,
+                            .table = buffer_open(moe.table_bytes, aligned),
+                            .choices = buffer_open(entries * type_bytes(design.choice_type), aligned),
+                            .counts = buffer_open((size_t)design.own_experts * sizeof(int64_t), aligned),
+                            .tokens = buffer_open(tokens * bytes, odd),
+                            .token_scales = buffer_open(tokens * design.scale_bytes, odd),
+                            .rows = buffer_open(capacity * bytes, self->rank % 2 ? odd : aligned),
+                            .row_scales = buffer_open(capacity * design.scale_bytes, aligned),
+                            .origins = buffer_open(capacity * sizeof(int32_t), aligned),
+                            .outputs = buffer_open(capacity * bytes, odd),
+                            .weights = buffer_open(entries * type_bytes(weight_type(&design)), aligned),
+                            .sums = buffer_open(tokens * bytes, self->rank % 2 ? aligned : odd)};
     layer->moe.table = layer->table.mirror;
-    layer->capacity = capacity;
     layer_fill(layer, design.seed);
 }
 
