@@ -111,8 +111,10 @@ static void a_token_crosses_once_for_each_node(struct rank *self) {
 
 /* ---- Failures ---- */
 
-static void fails_everywhere(struct layer *layer, weft_status_t status, const char *words) {
-    EXPECT_ERROR(outcome_of(layer->comm, layer_issue(layer)), status, words);
+static void fails_everywhere(struct layer *layer, weft_status_t wanted, const char *words) {
+    weft_status_t status = layer_route(layer);
+    if (status == WEFT_OK) status = layer_dispatch(layer);
+    EXPECT_ERROR(outcome_of(layer->comm, status), wanted, words);
     layer_close(layer);
 }
 
