@@ -3,10 +3,12 @@
     torchrun --standalone --nproc-per-node 2 bench/moe.py
 
 The two take turns in each round. A time is the slowest rank's for one step, in the median round. The baseline is
-spared sorting what it receives by expert, which a real layer needs and which dispatch does.
+spared sorting what it receives by expert, which a real layer needs and which dispatch does. It is also spared page
+faults: malloc is told to keep freed memory, as a GPU's allocator would.
 """
 
 import argparse
+import ctypes
 import os
 import statistics
 from collections.abc import Callable
@@ -19,6 +21,12 @@ from pytorch import seconds_per_call
 from torch import Tensor
 
 SECONDS_PER_ROUND = 0.25
+
+
+def keep_freed_memory() -> None:
+    trim_threshold, mmap_max = -1, -4  # glibc's numbers
+    ctypes.CDLL(None).mallopt(trim_threshold, -1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def with_weft(tokens: Tensor, choices: Tensor, weights: Tensor, experts: int) -> Tensor:
@@ -43,7 +51,8 @@ def with_all_to_all(tokens: Tensor, choices: Tensor, weights: Tensor, experts: i
 def network_megabytes(step: Callable[[], Tensor], wanted: Tensor) -> float:
     """Of all ranks, in one step, which it also checks."""
     before = weft_ccl.network_bytes()
-    torch.testing.assert_close(step(), wanted, rtol=0.02, atol=0.02)
+    if not torch.allclose(step(), wanted, rtol=0.02, atol=0.02):
+        raise SystemExit("a sum is wrong")
     dist.all_reduce(sent := torch.tensor(weft_ccl.network_bytes() - before))
     return float(sent) / 1e6
 
@@ -71,12 +80,15 @@ def main() -> None:
     parser.add_argument("--experts", type=int, default=64)
     parser.add_argument("--top-k", type=int, default=8)
     parser.add_argument("--nodes", type=int, help="treat this machine's ranks as so many nodes")
+    parser.add_argument("--plain-malloc", action="store_true", help="leave malloc as a program finds it")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=7, metavar="1-99")
     options = parser.parse_args()
     if "RANK" not in os.environ:
         parser.error("start it with torchrun")
     if options.nodes:
         os.environ["WEFT_HOSTID"] = str(int(os.environ["RANK"]) * options.nodes // int(os.environ["WORLD_SIZE"]))
+    if not options.plain_malloc:
+        keep_freed_memory()
     dist.init_process_group("weft")
     if dist.get_rank() == 0:
         print(f"PyTorch {torch.__version__}, {dist.get_world_size()} ranks, bfloat16 on the host; MB are the network's")

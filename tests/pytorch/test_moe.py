@@ -48,6 +48,19 @@ def test_all_go_to_one_expert_and_unused_rows_are_zero(me):
     assert torch.equal(weft_ccl.combine(rows[:, :2], handle), tokens[:, :2])
 
 
+@on_ranks("a")
+def test_large_outputs_are_recycled_once_they_are_freed(_me):
+    def rows_of(value, count):
+        return weft_ccl.dispatch(torch.full((count, 1 << 16), value), torch.zeros(count, 1).long(), 1, capacity=20)[0]
+
+    first, second = rows_of(1.0, 20), rows_of(2.0, 20)
+    address = first.data_ptr()
+    del first
+    third = rows_of(3.0, 5)
+    assert third.data_ptr() == address and second.eq(2).all() and third.sum() == 3 * 5 << 16
+    assert third.resize_(100, 1 << 16)[:5].eq(3).all()
+
+
 @on_ranks("aabb")
 def test_partial_sums_are_not_rounded(me):
     rows, _, handle = weft_ccl.dispatch(torch.ones(1, 1, dtype=torch.bfloat16), torch.arange(8).view(1, 8), 8)

@@ -169,7 +169,8 @@ def _route(
 
 def _room_for(like: Tensor, capacity: int, filled: int | None) -> Tensor:
     """For lines like those of `like`. Those after the `filled` are zero; if that is not known, all are."""
-    room = like.new_empty(capacity, *like.shape[1:])
+    shape = (capacity, *like.shape[1:])
+    room = _adapter.load().empty_recycled(shape, like.dtype) if like.is_cpu else like.new_empty(shape)
     if (filled or 0) < capacity:
         room[filled:].zero_()
     return room
@@ -207,7 +208,7 @@ class _Combine(torch.autograd.Function):
     def forward(context: FunctionCtx, rows: Tensor, weights: MaybeTensor, handle: Handle) -> Tensor:
         context.handle, context.capacity = handle, len(rows)
         context.save_for_backward(rows if context.needs_input_grad[1] else None, weights)
-        sums = rows.new_empty(handle._sizes.tokens, rows.shape[1])
+        sums = _room_for(rows, handle._sizes.tokens, handle._sizes.tokens)
         _adapter.load().moe_combine(handle._backend, handle._sizes, handle._table, rows, weights, sums).wait()
         return sums
 

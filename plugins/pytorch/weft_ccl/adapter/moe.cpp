@@ -3,8 +3,8 @@
 #include "backend.hpp"
 #include "elements.hpp"
 #include "errors.hpp"
+#include "recycling.hpp"
 
-#include <sys/mman.h>
 #include <weft/moe.h>
 
 namespace weft {
@@ -32,7 +32,6 @@ class RoutedCall {
     }
 
     void *write(const MaybeTensor &tensor) {
-        if (tensor && tensor->is_cpu()) ask_for_huge_pages(*tensor);
         return tensor ? call_.write(*tensor).data_ptr() : nullptr;
     }
 
@@ -46,14 +45,6 @@ class RoutedCall {
     }
 
   private:
-    /* An output is new memory, and faulting that in page by page takes longer than filling it. */
-    static void ask_for_huge_pages(const Tensor &tensor) {
-        constexpr uintptr_t huge = 2 << 20;
-        auto start = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
-        uintptr_t first = (start + huge - 1) / huge * huge, end = (start + tensor.nbytes()) / huge * huge;
-        if (first < end) madvise(reinterpret_cast<void *>(first), end - first, MADV_HUGEPAGE);
-    }
-
     Group &group_;
     Call call_;
 };
@@ -143,6 +134,7 @@ void define_moe(pybind11::module_ &module) {
     module.def("moe_dispatch", moe_dispatch, without_gil);
     module.def("moe_combine", moe_combine, without_gil);
     module.def("all_to_all_deferred", all_to_all_deferred, without_gil);
+    module.def("empty_recycled", empty_recycled, without_gil);
     module.def("network_bytes", network_bytes, without_gil);
 }
 
