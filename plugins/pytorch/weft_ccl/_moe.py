@@ -237,10 +237,8 @@ class _AllToAll(torch.autograd.Function):
         backend: Any,  # noqa: ANN401
     ) -> tuple[Tensor, Tensor]:
         # On the host, the unused rows can be cleared once they are known.
-        output, output_counts = (
-            _room_for(rows, capacity, capacity if rows.is_cpu else None),
-            rows.new_empty(len(counts), dtype=torch.int64),
-        )
+        output = _room_for(rows, capacity, capacity if rows.is_cpu else None)
+        output_counts = rows.new_empty(len(counts), dtype=torch.int64)
         _adapter.load().all_to_all_deferred(backend, rows, counts, output, output_counts).wait()
         if rows.is_cpu:
             output[int(output_counts.sum()) :].zero_()
