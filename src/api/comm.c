@@ -10,7 +10,8 @@
 static struct {
     pthread_mutex_t lock;
     struct weft_comm *first;
-} communicators = {PTHREAD_MUTEX_INITIALIZER, NULL};
+    uint64_t made;
+} communicators = {PTHREAD_MUTEX_INITIALIZER, NULL, 0};
 
 static void renew_lock(void) {
     pthread_mutex_init(&communicators.lock, NULL);
@@ -43,6 +44,7 @@ weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *sett
     weft_progress_init(&comm->progress);
 
     pthread_mutex_lock(&communicators.lock);
+    comm->serial = ++communicators.made;
     comm->next = communicators.first;
     communicators.first = comm;
     pthread_mutex_unlock(&communicators.lock);

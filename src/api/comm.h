@@ -11,6 +11,7 @@ enum { WEFT_KNOWN_GRANULES = 512 };
 struct weft_comm {
     int rank, nranks;
     unsigned generation;
+    uint64_t serial;               /* unlike its address, no other of this process's ever has it */
     int device;                    /* or WEFT_ON_HOST */
     struct weft_gpu_executor *gpu; /* NULL on the host */
     struct weft_progress progress;

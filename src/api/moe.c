@@ -118,7 +118,7 @@ static weft_status_t open_handle(const weft_moe_t *moe, weft_comm_t comm, weft_t
     if (status == WEFT_OK) status = check_numbers(moe, comm->nranks);
     if (status != WEFT_OK) return status;
     size_t bytes = lay_out(moe, comm, table);
-    table->stamp = weft_hash(weft_hash(sign(table), table->tokens), (uintptr_t)comm) | 1;
+    table->stamp = weft_hash(weft_hash(sign(table), table->tokens), comm->serial) | 1;
     *array = array_of("table", moe->table, 1, bytes / sizeof(uint64_t), sizeof(uint64_t), WRITTEN);
     if (moe->table_bytes >= bytes) return WEFT_OK;
     return weft_refuse("the table has %zu bytes, but needs %zu", moe->table_bytes, bytes);

@@ -151,6 +151,21 @@ static void a_changed_handle_fails(struct rank *self) {
     layer_close(&layer);
 }
 
+/* A new communicator often has the address of the one before. */
+static void a_table_ends_with_its_communicator(struct rank *self) {
+    for (int i = 0; i < 4; i++) {
+        struct layer layer;
+        rejoin(self, NULL);
+        layer_open(&layer, self, plain_design(8));
+        EXPECT_OK(outcome_of(self->comm, layer_route(&layer)));
+        rejoin(self, NULL);
+        layer.comm = self->comm;
+        EXPECT_ERROR(outcome_of(self->comm, layer_dispatch(&layer)), WEFT_MISMATCH,
+                     "rank 0 gives a table that");
+        layer_close(&layer);
+    }
+}
+
 /* Every token goes to every rank in both routings, so their messages are equally long. */
 static void different_handles_fail(struct rank *self) {
     struct layer layers[2];
@@ -260,6 +275,7 @@ int main(int argc, char **argv) {
         JOB(a_choice_out_of_range_fails, "aa", .threads = true),
         LESSER_JOB(an_exceeded_capacity_fails, "aaa"),
         LESSER_JOB(a_changed_handle_fails, "aa"),
+        LESSER_JOB(a_table_ends_with_its_communicator, "a", .unjoined = true),
         LESSER_JOB(different_handles_fail, "aa"),
         LESSER_JOB(different_arguments_fail, "aa"),
         JOB(different_arguments_fail, "aab", .long_only = true),
