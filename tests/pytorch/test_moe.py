@@ -79,6 +79,16 @@ def test_gradients_of_scales_and_of_gradients(_me):
     assert torch.autograd.gradcheck(layer, inputs) and torch.autograd.gradgradcheck(layer, inputs)
 
 
+@on_ranks("a")
+def test_only_what_has_a_gradient_passes_it_on(_me):
+    for wanted in (True, False), (False, True):
+        inputs = [torch.ones(3, 2, requires_grad=each) for each in wanted]
+        outputs, _, _ = weft_ccl.dispatch(inputs, torch.zeros(3, 2).long(), 1)
+        assert tuple(each.requires_grad for each in outputs) == wanted
+        sum(outputs).sum().backward()
+        assert inputs[wanted.index(True)].grad.eq(2).all()
+
+
 @on_ranks("aabb")
 def test_a_token_crosses_the_network_once(me):
     choices, tokens = shared_choices(me, 16, 8, 64)[me.rank], torch.ones(16, 7168, dtype=torch.bfloat16)

@@ -191,6 +191,8 @@ class _Dispatch(torch.autograd.Function):
         _adapter.load().moe_dispatch(
             handle._backend, handle._sizes, handle._table, tokens, rows, scales, row_scales, origins
         ).wait()
+        outputs = zip((rows, row_scales), context.needs_input_grad, strict=False)
+        context.mark_non_differentiable(*(each for each, needed in outputs if each is not None and not needed))
         return rows, row_scales, origins
 
     @staticmethod
