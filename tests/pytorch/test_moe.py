@@ -1,5 +1,6 @@
 """Dispatch, combine and all_to_all_v on the host."""
 
+import resource
 import runpy
 from pathlib import Path
 
@@ -59,6 +60,19 @@ def test_large_outputs_are_recycled_once_they_are_freed(_me):
     third = rows_of(3.0, 5)
     assert third.data_ptr() == address and second.eq(2).all() and third.sum() == 3 * 5 << 16
     assert third.resize_(100, 1 << 16)[:5].eq(3).all()
+
+
+@on_ranks("a")
+def test_recycled_memory_gives_way_when_there_is_no_other(_me):
+    def room_for(mebibytes):
+        return weft_ccl._adapter.load().empty_recycled([mebibytes << 20], torch.uint8)
+
+    room_for(256)
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + (256 << 20), resource.getrlimit(resource.RLIMIT_AS)[1]))
+    room_for(384)
+    with pytest.raises(torch.OutOfMemoryError, match="Weft: out of memory"):
+        room_for(1024)
 
 
 @on_ranks("aabb")

@@ -50,12 +50,22 @@ struct SpareMappings {
     std::list<std::unique_ptr<Mapping>> latest_first;
 };
 
+/* The kernel can take the spares' pages, but not their share of the address space or of the commit limit. */
+std::unique_ptr<Mapping> map_anew(size_t bytes, SpareMappings &spares) {
+    try {
+        return std::make_unique<Mapping>(bytes);
+    } catch (const c10::OutOfMemoryError &) {
+        spares.latest_first.clear();
+        return std::make_unique<Mapping>(bytes);
+    }
+}
+
 std::unique_ptr<Mapping> take_mapping(size_t bytes) {
     auto &spares = per_process<SpareMappings>();
     std::lock_guard held(spares.lock);
     auto found =
         std::ranges::find_if(spares.latest_first, [&](const auto &each) { return each->suits(bytes); });
-    if (found == spares.latest_first.end()) return std::make_unique<Mapping>(bytes);
+    if (found == spares.latest_first.end()) return map_anew(bytes, spares);
     std::unique_ptr<Mapping> taken = std::move(*found);
     spares.latest_first.erase(found);
     return taken;
