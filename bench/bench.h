@@ -78,6 +78,10 @@ weft_status_t time_calls(const struct call *call, int iterations, int replays, i
 /* Returns the exit status. */
 int moe_command(int argc, char **argv);
 
+/* ---- pages.c: `weft-bench pages`, which has flags of its own. It returns the exit status. ---- */
+
+int time_pages(int argc, char **argv);
+
 /* ---- report.c ---- */
 
 struct measurement {

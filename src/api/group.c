@@ -280,6 +280,13 @@ weft_status_t weft_group_end_within(double seconds, weft_request_t *request) {
     return status;
 }
 
+weft_status_t weft_request_create(weft_request_t *request) {
+    struct started_group *started = calloc(1, sizeof *started);
+    if (!started) return weft_fail_memory("a request");
+    weft_request_init(*request = &started->request, 1);
+    return WEFT_OK;
+}
+
 weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context), void *context) {
     if (!request || !notify) return weft_refuse_null(request ? "the function" : "the request");
     return weft_request_on_done(request, notify, context)

@@ -92,4 +92,7 @@ __attribute__((cold)) void weft_mesh_reject(struct weft_mesh *mesh, int peer, co
 void weft_mesh_fail(struct weft_mesh *mesh, weft_status_t status);
 void weft_mesh_suspect(struct weft_mesh *mesh, int peer, weft_status_t status);
 
+/* Raises the suspicion as a fault, once no other cause is to be expected. Returns when to call again. */
+int64_t weft_mesh_examine_suspicion(struct weft_mesh *mesh, int64_t now);
+
 #endif

@@ -95,6 +95,16 @@ weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neig
     return WEFT_OK;
 }
 
+bool weft_neighbour_still_lends(const struct weft_node *node, const struct weft_neighbour *neighbour) {
+    /* Acquire: the reads of the loan come before this look at the flag, which is set before any reuse. */
+    atomic_thread_fence(memory_order_acquire);
+    if (!atomic_load_explicit(&neighbour->seat->withdrawn, memory_order_relaxed)) return true;
+    weft_mesh_suspect(
+        node->mesh, neighbour->rank,
+        weft_fail(WEFT_PEER_FAILED, "rank %d failed while its buffer was being read", neighbour->rank));
+    return false;
+}
+
 void weft_neighbour_close_views(struct weft_neighbour *neighbour) {
     for (int i = 0; neighbour->views && i < WEFT_VIEWS && neighbour->views[i].key; i++)
         munmap(neighbour->views[i].start, neighbour->views[i].bytes);

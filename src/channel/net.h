@@ -2,6 +2,7 @@
 #ifndef WEFT_CHANNEL_NET_H
 #define WEFT_CHANNEL_NET_H
 
+#include "channel/extent.h"
 #include "channel/letter.h"
 #include "channel/message.h"
 
@@ -40,5 +41,28 @@ void *weft_net_claim(struct weft_channel *channel, size_t bytes);
 bool weft_net_borrow(struct weft_channel *channel, const void *data, size_t bytes);
 void weft_net_post(struct weft_channel *channel, struct weft_header header);
 bool weft_net_settled(struct weft_channel *channel);
+
+/* ---- Scattered messages ----
+ *
+ * A large message may go from extents of one registered buffer to extents of another, with no copy. Both
+ * sides must then say so, with the same extents, which they have checked and which outlast the message. */
+
+struct weft_scattering {
+    uintptr_t buffer; /* from weft_net_register() */
+    char *base;       /* in that buffer; this side's offsets count from here */
+    struct weft_trail extents;
+};
+
+/* Shorter extents are better copied together. */
+size_t weft_net_shortest_extent(const struct weft_net *net);
+
+/* How many a message may have, if so many channels receive such messages at once. It may be 0. */
+size_t weft_net_most_extents(const struct weft_net *net, int channels);
+
+/* In place of a claim. */
+void weft_net_borrow_scattered(struct weft_channel *channel, const struct weft_scattering *source);
+
+/* Before the next message is first awaited. It is then only to be released. */
+void weft_net_expect_scattered(struct weft_channel *channel, const struct weft_scattering *target);
 
 #endif

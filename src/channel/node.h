@@ -88,4 +88,7 @@ weft_status_t weft_neighbour_view(const struct weft_node *node, struct weft_neig
                                   uint64_t key, struct weft_view *found);
 void weft_neighbour_close_views(struct weft_neighbour *neighbour);
 
+/* After reading its memory: false, with a suspicion, if it has failed and taken that memory back. */
+bool weft_neighbour_still_lends(const struct weft_node *node, const struct weft_neighbour *neighbour);
+
 #endif

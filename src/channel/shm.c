@@ -148,14 +148,7 @@ const void *weft_shm_read(struct weft_channel *channel, void *landing) {
 
 bool weft_shm_intact(struct weft_channel *channel) {
     struct shm_channel *shm = shm_of(channel);
-    if (shm->incoming != ON_LOAN) return true;
-    /* Acquire: the reads of the loan come before this look at the flag, which is set before any reuse. */
-    atomic_thread_fence(memory_order_acquire);
-    if (!atomic_load_explicit(&shm->neighbour->seat->withdrawn, memory_order_relaxed)) return true;
-    weft_mesh_suspect(
-        channel->mesh, channel->peer,
-        weft_fail(WEFT_PEER_FAILED, "rank %d failed while its buffer was being read", channel->peer));
-    return false;
+    return shm->incoming != ON_LOAN || weft_neighbour_still_lends(shm->node, shm->neighbour);
 }
 
 /* Keeps the incoming buffer as the hottest spare, and names the coldest as its replacement. */

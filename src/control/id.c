@@ -27,18 +27,24 @@ weft_status_t weft_id_read(const weft_unique_id_t *unique, struct weft_id *id) {
 
 /* ---- Served by this process ---- */
 
+weft_status_t weft_id_listen(const struct weft_settings *settings, const union weft_address *only,
+                             struct weft_id *id, int *listener) {
+    if (only) weft_ips_add(&id->ips, only);
+    weft_status_t status = only ? WEFT_OK : weft_ips_of_interfaces(settings->socket_ifname, &id->ips);
+    union weft_address address =
+        id->ips.count == 1 ? weft_address_unpack(id->ips.each[0], 0) : (union weft_address){0};
+    if (status == WEFT_OK)
+        status = weft_socket_listen_within(address, settings->ports, listener, &id->ports.first);
+    id->ports.last = id->ports.first;
+    return status;
+}
+
 weft_status_t weft_id_serve(const struct weft_settings *settings, const union weft_address *only,
                             weft_unique_id_t *id) {
-    struct weft_id made = {WEFT_MAGIC, WEFT_PROTOCOL, WEFT_ID_SERVED, true, .key = weft_key_random()};
-    if (only) weft_ips_add(&made.ips, only);
-    weft_status_t status = only ? WEFT_OK : weft_ips_of_interfaces(settings->socket_ifname, &made.ips);
-    union weft_address address =
-        made.ips.count == 1 ? weft_address_unpack(made.ips.each[0], 0) : (union weft_address){0};
+    struct weft_id made = weft_id_with_key(weft_key_random());
     int listener = -1;
-    if (status == WEFT_OK)
-        status = weft_socket_listen_within(address, settings->ports, &listener, &made.ports.first);
+    weft_status_t status = weft_id_listen(settings, only, &made, &listener);
     if (status == WEFT_OK) status = weft_root_serve(listener, made.key, made.key.words[0]);
-    made.ports.last = made.ports.first;
     if (status == WEFT_OK) memcpy(id, &made, sizeof made);
     return status;
 }

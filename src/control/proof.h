@@ -13,7 +13,16 @@ struct weft_key {
 uint64_t weft_siphash(struct weft_key key, const void *data, size_t bytes);
 
 /* A proof that was made for one purpose is of no use for another. */
-enum weft_purpose { WEFT_FOR_GUEST, WEFT_FOR_ROOT, WEFT_FOR_DIALLER, WEFT_FOR_ACCEPTOR, WEFT_FOR_DESK };
+enum weft_purpose {
+    WEFT_FOR_GUEST,
+    WEFT_FOR_ROOT,
+    WEFT_FOR_DIALLER,
+    WEFT_FOR_ACCEPTOR,
+    WEFT_FOR_DESK,
+    WEFT_FOR_KNOCK,
+    WEFT_FOR_DOOR,
+    WEFT_FOR_WINDOW,
+};
 
 static inline uint64_t weft_proof(struct weft_key key, enum weft_purpose purpose, uint64_t first,
                                   uint64_t second) {

@@ -45,6 +45,15 @@ struct weft_id {
 
 weft_status_t weft_id_read(const weft_unique_id_t *unique, struct weft_id *id);
 
+/* One that is served, though it has no address yet. */
+static inline struct weft_id weft_id_with_key(struct weft_key key) {
+    return (struct weft_id){WEFT_MAGIC, WEFT_PROTOCOL, WEFT_ID_SERVED, true, .key = key};
+}
+
+/* Gives such an id its addresses, or the one `only` unless that is NULL, and its port. */
+weft_status_t weft_id_listen(const struct weft_settings *settings, const union weft_address *only,
+                             struct weft_id *id, int *listener);
+
 /* As weft_id_create(), at one address `only` unless that is NULL. */
 weft_status_t weft_id_serve(const struct weft_settings *settings, const union weft_address *only,
                             weft_unique_id_t *id);
@@ -172,6 +181,7 @@ struct weft_search {
      * EKEYREJECTED if it is another job's. */
     int (*knock)(void *context, int fd, const struct weft_greeting *greeting);
     void *context;
+    bool is_for_door; /* and not for a root, which changes only the messages */
 };
 
 /* Tries all of an id's addresses and ports until a root admits this rank, and gives the connection to that

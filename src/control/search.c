@@ -138,6 +138,7 @@ static const char *outcome(const struct hunt *hunt, int index, char *buffer, siz
         return "something listens but says nothing";
     if (error == 0 || error == ETIMEDOUT) return "no answer";
     if (error == EPROTO) return "what listens is not Weft";
+    if (error == EKEYREJECTED && hunt->search->is_for_door) return "another agent or job has the port";
     if (error == EKEYREJECTED)
         return is_served(hunt) ? "another job's rendezvous"
                                : "another job's rendezvous, or WEFT_TOKEN differs";
@@ -174,6 +175,8 @@ static weft_status_t give_up(const struct hunt *hunt) {
         return weft_fail(WEFT_SYSTEM_ERROR,
                          "this host has no free port, or no address, from which to dial the rendezvous at %s",
                          tries);
+    if (hunt->search->is_for_door)
+        return weft_fail(WEFT_PEER_FAILED, "it is destroyed, dead or out of reach: tried %s", tries);
     if (is_served(hunt))
         return weft_fail(WEFT_PEER_FAILED,
                          "cannot reach the rendezvous at %s; an id serves one start, while the process that "
@@ -238,7 +241,8 @@ static void follow_leads(struct hunt *hunt, int *found) {
 /* A rank that is cancelled still has a moment in which to come, so that the others hear of it. */
 static weft_status_t run_hunt(struct hunt *hunt, int *found) {
     const struct weft_search *search = hunt->search;
-    int64_t warn_at = hunt->start + weft_warning_time(search->settings->timeout);
+    int64_t warn_at =
+        search->is_for_door ? WEFT_NEVER : hunt->start + weft_warning_time(search->settings->timeout);
     while (*found < 0) {
         int64_t next = 0, now = weft_now();
         if (now - hunt->start >= WEFT_BETWEEN_LOOKS && weft_fault_status(search->cancel) != WEFT_OK)

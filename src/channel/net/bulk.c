@@ -32,6 +32,13 @@ bool weft_bulk_borrow(struct weft_connection *connection, const void *data, size
     return true;
 }
 
+void weft_net_borrow_scattered(struct weft_channel *channel, const struct weft_scattering *source) {
+    struct weft_connection *connection = (struct weft_connection *)channel;
+    struct weft_bulk *bulk = &connection->bulk;
+    prepare(bulk, source->base, weft_pool_take_buffer(connection->net, source->buffer));
+    message_at(bulk, bulk->posted)->extents = source->extents;
+}
+
 static void write_stripe(struct weft_connection *connection, struct weft_large_message *message, int rail,
                          const struct weft_note *grant) {
     if (!weft_headers_match(message->header, (struct weft_header){grant->signature, grant->bytes})) return;
@@ -42,14 +49,22 @@ static void write_stripe(struct weft_connection *connection, struct weft_large_m
     }
     connection->remote->sent += !message->started;
     message->started = true;
-    weft_connection_write(connection, rail,
-                          (weft_write_t){.source = message->source + grant->offset,
-                                         .region = region,
-                                         .bytes = grant->length,
-                                         .address = grant->address,
-                                         .key = grant->key,
-                                         .immediate = WEFT_CELLS + grant->stripe},
-                          &message->unended);
+    struct weft_extent whole = {grant->offset, 0, grant->length};
+    struct weft_trail extents = {message->extents.next ? message->extents.next : &whole,
+                                   message->extents.taken};
+    if (message->extents.next) weft_trail_skip(&extents, grant->offset);
+    for (uint64_t left = grant->length; left > 0;) {
+        struct weft_extent extent = weft_trail_take(&extents, left);
+        left -= extent.bytes;
+        weft_connection_write(connection, rail,
+                              (weft_write_t){.source = message->source + extent.from,
+                                             .region = region,
+                                             .bytes = extent.bytes,
+                                             .address = grant->address + extent.to,
+                                             .key = grant->key,
+                                             .immediate = WEFT_CELLS + grant->stripe},
+                              &message->unended);
+    }
 }
 
 void weft_bulk_post(struct weft_connection *connection, struct weft_header header) {

@@ -52,13 +52,16 @@ struct weft_landing {
     struct weft_stripe {
         enum { WEFT_UNGRANTED, WEFT_GRANTED, WEFT_FLUSHING, WEFT_LANDED } state;
         int rail;
+        size_t writes; /* that are yet to come */
     } stripes[WEFT_STRIPES];
+    struct weft_scattering scattering; /* zeroed unless this message, or the next, is scattered */
 };
 
 struct weft_large_message {
     uint64_t number;
     struct weft_header header;
     const char *source;
+    struct weft_trail extents;    /* from `source` on, or zeroed if it is in one piece */
     struct weft_net_memory *memory; /* NULL where the plugin writes from any */
     bool started, shown;
     int unended;

@@ -22,7 +22,8 @@ weft_endpoint_options_t weft_rail_options(const struct weft_net *net, struct wef
         .provider = mesh->settings->provider,
         .device = *rail->ip_address ? NULL : &rail->device,
         .ip_address = *rail->ip_address ? rail->ip_address : weft_control_ip_address(mesh->control),
-        .for_gpu = mesh->cluster->on_gpus && mesh->settings->gpu_direct != WEFT_OFF,
+        .for_gpu = 
+            mesh->cluster->ranks[mesh->rank].attachment->gpu >= 0 && mesh->settings->gpu_direct != WEFT_OFF,
         .error = rail->error,
         .first_port = (uint16_t)mesh->settings->ports.first,
         .last_port = (uint16_t)mesh->settings->ports.last};

@@ -1,6 +1,7 @@
 /* Receiving a large message. The receiver cuts it into stripes and chooses their rails, so after a fence it
  * has only to grant the missing ones again. */
 #include "channel/net/connection.h"
+#include <stdlib.h>
 
 enum { LEAST_STRIPE_BYTES = 64 << 10, STRIPE_ALIGNMENT = 128 };
 
@@ -16,6 +17,22 @@ static uint32_t start_of(const struct weft_landing *landing, int stripe) {
     return (uint32_t)(stripe == landing->nstripes ? start : start / STRIPE_ALIGNMENT * STRIPE_ALIGNMENT);
 }
 
+static bool is_scattered(const struct weft_landing *landing) {
+    return landing->scattering.base != NULL;
+}
+
+/* What a grant names. The sender adds the offsets of a scattered message's extents itself. */
+static const char *place_of(const struct weft_landing *landing, int stripe) {
+    return landing->start + (is_scattered(landing) ? 0 : start_of(landing, stripe));
+}
+
+static size_t count_writes(const struct weft_landing *landing, uint32_t offset, uint32_t length) {
+    struct weft_trail extents = landing->scattering.extents;
+    if (!is_scattered(landing)) return 1;
+    weft_trail_skip(&extents, offset);
+    return weft_trail_skip(&extents, length);
+}
+
 static void grant_stripe(struct weft_connection *connection, int stripe, int rail) {
     struct weft_landing *landing = &connection->bulk.landing;
     const weft_region_t *region = weft_pool_region(connection->net, landing->memory, rail);
@@ -23,8 +40,8 @@ static void grant_stripe(struct weft_connection *connection, int stripe, int rai
         weft_rail_balks(connection->net, connection->remote, rail);
         return;
     }
-    uint32_t offset = start_of(landing, stripe);
-    landing->stripes[stripe] = (struct weft_stripe){WEFT_GRANTED, rail};
+    uint32_t offset = start_of(landing, stripe), length = start_of(landing, stripe + 1) - offset;
+    landing->stripes[stripe] = (struct weft_stripe){WEFT_GRANTED, rail, count_writes(landing, offset, length)};
     weft_connection_note(
         connection, rail,
         (struct weft_note){.kind = WEFT_NOTE_GRANT,
@@ -34,8 +51,8 @@ static void grant_stripe(struct weft_connection *connection, int stripe, int rai
                            .bytes = landing->header.bytes,
                            .serial = ++connection->bulk.grants,
                            .offset = offset,
-                           .length = start_of(landing, stripe + 1) - offset,
-                           .address = weft_address_in(landing->memory, region, landing->start + offset),
+                           .length = length,
+                           .address = weft_address_in(landing->memory, region, place_of(landing, stripe)),
                            .key = region->key});
 }
 
@@ -53,15 +70,21 @@ bool weft_landing_await(struct weft_connection *connection, struct weft_header w
     struct weft_net *net = connection->net;
     struct weft_landing *landing = &connection->bulk.landing;
     if (landing->start) return landing->missing == 0;
-    struct weft_net_memory *in_place = place ? weft_pool_take_in_place(net, place, wanted.bytes) : NULL,
-                           *memory = in_place ? in_place : weft_pool_take_slot(net);
+    struct weft_net_memory *in_place = NULL;
+    if (is_scattered(landing)) {
+        place = landing->scattering.base;
+        in_place = weft_pool_take_buffer(net, landing->scattering.buffer);
+    } else if (place) {
+        in_place = weft_pool_take_in_place(net, place, wanted.bytes);
+    }
+    struct weft_net_memory *memory = in_place ? in_place : weft_pool_take_slot(net);
     if (!memory) {
         weft_mesh_fail(net->mesh, WEFT_OUT_OF_MEMORY);
         return false;
     }
     int nstripes = count_stripes(connection, wanted.bytes);
     *landing = (struct weft_landing){in_place ? place : memory->buffer.start, memory, wanted, nstripes,
-                                     .missing = nstripes};
+                                     .missing = nstripes, .scattering = landing->scattering};
     weft_landing_grant(connection);
     return false;
 }
@@ -88,7 +111,7 @@ static void flush(struct weft_connection *connection, int rail, uint32_t stripe)
     operation->connection = connection;
     operation->write = (weft_write_t){
         .region = region,
-        .address = weft_address_in(landing->memory, region, landing->start + start_of(landing, (int)stripe)),
+        .address = weft_address_in(landing->memory, region, place_of(landing, (int)stripe)),
         .immediate = stripe};
     weft_operation_start(connection->net, operation);
 }
@@ -100,6 +123,7 @@ void weft_landing_written(struct weft_connection *connection, int rail, uint32_t
         weft_connection_reject(connection, "a write's stripe", stripe);
         return;
     }
+    if (--landing->stripes[stripe].writes > 0) return;
     landing->stripes[stripe].state = WEFT_FLUSHING;
     landing->memory->buffer.needs_flush ? flush(connection, rail, stripe)
                                         : weft_landing_flushed(connection, stripe);
@@ -116,4 +140,22 @@ void weft_landing_release(struct weft_connection *connection) {
     weft_pool_give_back(connection->net, landing->memory);
     landing->start = NULL;
     landing->nstripes = 0;
+    landing->scattering = (struct weft_scattering){0};
+}
+
+void weft_net_expect_scattered(struct weft_channel *channel, const struct weft_scattering *target) {
+    ((struct weft_connection *)channel)->bulk.landing.scattering = *target;
+}
+
+/* Each is an arrival in the completion queue. */
+size_t weft_net_most_extents(const struct weft_net *net, int channels) {
+    enum { MOST = 256 };
+    size_t room = (net->most_arrivals - net->arrivals_promised) / (size_t)channels;
+    return net->most_arrivals == 0 || room > MOST ? MOST : room;
+}
+
+/* A write costs a NIC next to nothing, and a provider in software a system call on each side. */
+size_t weft_net_shortest_extent(const struct weft_net *net) {
+    if (getenv("XS")) return (size_t)atol(getenv("XS"));
+    return net->writes_from_any_memory ? 128 << 10 : 2 << 10;
 }

@@ -147,10 +147,21 @@ weft_status_t weft_net_register(struct weft_net *net, const struct weft_buffer *
     return WEFT_OK;
 }
 
-/* A message that is under way keeps it to its end. */
-void weft_net_deregister(struct weft_net *net, uintptr_t number) {
+static struct weft_net_memory *find_buffer(const struct weft_net *net, uintptr_t number) {
     struct weft_net_memory *memory = net->buffers;
     while (memory && memory->number != number) memory = memory->next;
+    return memory;
+}
+
+struct weft_net_memory *weft_pool_take_buffer(struct weft_net *net, uintptr_t number) {
+    struct weft_net_memory *memory = find_buffer(net, number);
+    if (memory) memory->users++;
+    return memory;
+}
+
+/* A message that is under way keeps it to its end. */
+void weft_net_deregister(struct weft_net *net, uintptr_t number) {
+    struct weft_net_memory *memory = find_buffer(net, number);
     if (!memory) return;
     if (memory->users > 0) weft_parting_await_writes(net);
     unlink_memory(memory);

@@ -196,6 +196,9 @@ bool weft_pool_is_on_rail(const struct weft_net *net, const struct weft_net_memo
 /* A registered buffer that holds these bytes, or they themselves where that beats a slot; or NULL. */
 struct weft_net_memory *weft_pool_take_in_place(struct weft_net *net, const void *start, size_t bytes);
 
+/* The buffer that is registered under this number. */
+struct weft_net_memory *weft_pool_take_buffer(struct weft_net *net, uintptr_t number);
+
 /* Ends the use of what was taken. It accepts NULL. */
 void weft_pool_give_back(struct weft_net *net, struct weft_net_memory *memory);
 void weft_pool_free(struct weft_net *net); /* once the endpoints are closed */

@@ -30,10 +30,13 @@ static int open_dmabuf(int device, void *start, size_t bytes) {
     return weft_fd_adopt(fd);
 }
 
+struct weft_buffer weft_gpu_buffer(int device, void *start, size_t bytes) {
+    return (struct weft_buffer){start, bytes, device, open_dmabuf(device, start, bytes), needs_flush(device)};
+}
+
 weft_status_t weft_expose(struct weft_gpu_executor *gpu, void *start, size_t bytes,
                           struct weft_exposure *exposure) {
-    struct weft_buffer buffer = {start, bytes, gpu->device, open_dmabuf(gpu->device, start, bytes),
-                                 needs_flush(gpu->device)};
+    struct weft_buffer buffer = weft_gpu_buffer(gpu->device, start, bytes);
     weft_status_t status = weft_register_buffer(gpu->host, buffer, &exposure->number);
     exposure->dmabuf = buffer.dmabuf;
     if (exposure->number) return WEFT_OK;

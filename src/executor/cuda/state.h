@@ -187,6 +187,9 @@ weft_status_t weft_expose(struct weft_gpu_executor *gpu, void *start, size_t byt
                           struct weft_exposure *exposure);
 void weft_unexpose(struct weft_gpu_executor *gpu, struct weft_exposure *exposure);
 
+/* The current GPU's memory as NICs take it. Its dmabuf, if it has one, is the caller's to close. */
+struct weft_buffer weft_gpu_buffer(int device, void *start, size_t bytes);
+
 /* ---- switch.c ---- */
 
 /* Collective, after the links. That the switch does not work is no failure. */

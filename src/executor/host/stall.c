@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const int64_t suspicion_time = WEFT_SECOND, idle_look = 500 * WEFT_MILLISECOND;
+static const int64_t idle_look = 500 * WEFT_MILLISECOND;
 
 /* What one look at the awaited peers found. */
 struct survey {
@@ -111,24 +111,9 @@ static int64_t examine_the_rest(struct weft_engine *engine, int64_t now) {
     return conclude(&survey, now);
 }
 
-/* The peer sends any fault that it knows of before its answer, so an answer means that there is no other. */
-static int64_t examine_suspicion(struct weft_engine *engine, int64_t now) {
-    struct weft_suspicion *suspicion = &engine->mesh.suspicion;
-    struct weft_control *control = engine->mesh.options.control;
-    if (suspicion->peer < 0) return now;
-    if (suspicion->since == 0) {
-        suspicion->since = now;
-        weft_control_probe(control, suspicion->peer, false);
-    }
-    struct weft_peer_news news = weft_control_peer(control, suspicion->peer);
-    if (news.answered >= suspicion->since || news.said_goodbye || now - suspicion->since >= suspicion_time)
-        weft_control_fail(control, suspicion->status, suspicion->message);
-    return suspicion->since + suspicion_time;
-}
-
 int64_t weft_stall_examine(struct weft_engine *engine) {
     int64_t now = weft_now();
-    if (engine->mesh.suspicion.status != WEFT_OK) return examine_suspicion(engine, now);
+    if (engine->mesh.suspicion.status != WEFT_OK) return weft_mesh_examine_suspicion(&engine->mesh, now);
     int64_t first = engine->running ? examine_collective(engine, now) : WEFT_NEVER,
             second = examine_the_rest(engine, now);
     return first < second ? first : second;
