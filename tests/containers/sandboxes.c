@@ -1,5 +1,6 @@
 /* Ranks that the kernel refuses something: by a seccomp filter of their own, or by the rules of ptrace. */
 #include "containers/common.h"
+#include "one_sided/post.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -94,6 +95,17 @@ static void the_first_rank_cannot_send_descriptors(struct rank *self) {
     join_without(self, 0, "cannot pass a descriptor");
 }
 
+/* The first agent cannot share memory, and neither may trace. */
+static void agents_fall_back_to_the_network(struct rank *self) {
+    keep_log();
+    EXPECT(filter(SYS_process_vm_readv, ANY_FLAGS, REFUSE));
+    if (self->rank == 0) EXPECT(filter(SYS_memfd_create, ANY_FLAGS, SECCOMP_RET_ERRNO | ENOSYS));
+    struct post post = open_post(self, MIB);
+    check_pieces(&post, PAGE, PAGE, 0);
+    close_post(&post);
+    EXPECT(any_has_logged(self, "does not share memory"));
+}
+
 /* ---- Failures in the midst of the trial ---- */
 
 static const struct rank *doomed;
@@ -125,6 +137,7 @@ int main(int argc, char **argv) {
         JOB(the_first_rank_has_no_memfd, "aaa", .unjoined = true),
         JOB(a_rank_cannot_receive_descriptors, "aaa", .unjoined = true, .long_only = true),
         JOB(the_first_rank_cannot_send_descriptors, "aaa", .unjoined = true),
+        JOB(agents_fall_back_to_the_network, "aa", .unjoined = true),
         JOB(a_death_is_not_taken_for_distance, "aaaa", .unjoined = true, .settings = "WEFT_TRANSPORT=none"),
     };
     if (!HAVE_OFI_PLUGIN || !is_possible(filter_something))
