@@ -138,6 +138,16 @@ def test_fine_tuning_with_accelerate(tmp_path, distilgpt2, layout):
     assert_learns_as_on_gloo(weft, gloo, steps=4)
 
 
+@pytest.mark.parametrize(("nodes", "way"), [(1, "shared memory"), (2, "the network")], ids=["one_node", "two_nodes"])
+def test_decoding_from_a_transferred_kv_cache(distilgpt2, nodes, way):
+    command = [sys.executable, EXAMPLES / "kv_cache.py", f"--model={distilgpt2}", f"--nodes={nodes}", "--device=cpu"]
+    environment = {**os.environ, "WEFT_DEBUG": "info"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=LIMIT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("same as one process") == 3
+    assert f"over {way}" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("parallel", "layout", "victim"), [("ddp", (1, 3), 0), ("fsdp", (2, 2), 3)], ids=["one_node", "two_nodes"]
 )
