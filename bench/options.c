@@ -37,8 +37,9 @@ static const char *const op_names[] = {"sum",      "prod|product", "max",      "
                                        "band|and", "bor|or",       "bxor|xor", "all", NULL};
 
 void print_usage(void) {
-    printf("Usage: weft-bench COLLECTIVE [FLAGS]\n"
-           "       weft-bench pages [FLAGS]   one-sided transfers; see weft-bench pages --help\n\nCollectives:");
+    printf(
+        "Usage: weft-bench COLLECTIVE [FLAGS]\n"
+        "       weft-bench pages [FLAGS]   one-sided transfers; see weft-bench pages --help\n\nCollectives:");
     for (const struct benchmark *each = benchmarks; each->name; each++)
         printf("%s%s", (each - benchmarks) % 6 ? " " : "\n  ", each->name);
     puts("\n  moe, which has flags of its own: see weft-bench moe --help\n\nFlags:\n"

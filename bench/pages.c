@@ -70,7 +70,8 @@ static weft_status_t take_flag(int flag, char **argv, struct flags *flags) {
     case 'n': return weft_parse_int("-n", optarg, 1, 1000000, &flags->iterations);
     case 'g': return weft_parse_int("-g", optarg, 0, 2, &flags->gpus);
     case FLAG_ALLOC:
-        status = weft_parse_choice("--alloc", optarg, (const char *const[]){"malloc", "library", NULL}, &choice);
+        status =
+            weft_parse_choice("--alloc", optarg, (const char *const[]){"malloc", "library", NULL}, &choice);
         flags->library_memory = choice > 0;
         return status;
     case FLAG_JSON: return flags->json = true, WEFT_OK;
@@ -117,14 +118,15 @@ struct list {
 static struct list list_of(const struct pool *pool, enum shape shape, int turn, weft_piece_t *whole) {
     size_t count = (size_t)pool->flags->pages, bytes = pool->bytes / TURNS, half = (size_t)turn % TURNS;
     *whole = (weft_piece_t){half * bytes, half * bytes, bytes};
-    return shape == SCATTERED ? (struct list){pool->scattered + half * count, count} : (struct list){whole, 1};
+    return shape == SCATTERED ? (struct list){pool->scattered + half * count, count}
+                              : (struct list){whole, 1};
 }
 
 static weft_status_t transfer(const struct pool *pool, bool reads, struct list list, bool notifies) {
     weft_transfer_options_t options = {sizeof options, "!", notifies, pool->stream};
     weft_request_t request = NULL;
-    weft_status_t status =
-        (reads ? weft_read : weft_write)(pool->window, &pool->owners, list.pieces, list.count, &options, &request);
+    weft_status_t status = (reads ? weft_read : weft_write)(pool->window, &pool->owners, list.pieces,
+                                                            list.count, &options, &request);
     return weft_from_library(status == WEFT_OK ? weft_wait(request) : status);
 }
 
@@ -140,7 +142,8 @@ static weft_status_t await_notification(const struct pool *pool) {
 }
 
 static int compare_times(const void *left, const void *right) {
-    return (*(const int64_t *)left > *(const int64_t *)right) - (*(const int64_t *)left < *(const int64_t *)right);
+    return (*(const int64_t *)left > *(const int64_t *)right) -
+           (*(const int64_t *)left < *(const int64_t *)right);
 }
 
 /* The shapes alternate, so that the machine's moods affect both. The first rounds warm up. */
@@ -225,22 +228,25 @@ static void print_results(const struct pool *pool, const struct result results[2
     const char *memory = pool->stream ? "gpu" : flags->library_memory ? "library" : "malloc";
     double kilobytes = (double)pool->bytes / TURNS / 1e3;
     if (flags->json)
-        printf("{\"format\": 1, \"pages\": %d, \"page_bytes\": %zu, \"nodes\": %d, \"alloc\": \"%s\"", flags->pages,
-               flags->page_bytes, pool->nnodes, memory);
+        printf("{\"format\": 1, \"pages\": %d, \"page_bytes\": %zu, \"nodes\": %d, \"alloc\": \"%s\"",
+               flags->pages, flags->page_bytes, pool->nnodes, memory);
     else
-        printf("# %d pages of %s, on %d node%s, in %s memory\n#       %24s %24s\n#       %12s %11s %12s %11s %7s %7s\n",
-               flags->pages, weft_size_text(flags->page_bytes).text, pool->nnodes, pool->nnodes > 1 ? "s" : "",
-               memory, "contiguous", "scattered", "us", "GB/s", "us", "GB/s", "ratio", "#wrong");
+        printf("# %d pages of %s, on %d node%s, in %s memory\n#       %24s %24s\n#       %12s %11s %12s %11s "
+               "%7s %7s\n",
+               flags->pages, weft_size_text(flags->page_bytes).text, pool->nnodes,
+               pool->nnodes > 1 ? "s" : "", memory, "contiguous", "scattered", "us", "GB/s", "us", "GB/s",
+               "ratio", "#wrong");
     for (int reads = 0; reads < 2; reads++) {
         const char *name = reads ? "read" : "write";
-        double whole = results[reads].microseconds[CONTIGUOUS], pages = results[reads].microseconds[SCATTERED];
+        double whole = results[reads].microseconds[CONTIGUOUS],
+               pages = results[reads].microseconds[SCATTERED];
         if (flags->json)
-            printf(",\n \"%s\": {\"contiguous_us\": %.1f, \"scattered_us\": %.1f, \"ratio\": %.3f, \"wrong\": %" PRId64
-                   "}%s",
+            printf(",\n \"%s\": {\"contiguous_us\": %.1f, \"scattered_us\": %.1f, \"ratio\": %.3f, "
+                   "\"wrong\": %" PRId64 "}%s",
                    name, whole, pages, whole / pages, results[reads].wrong, reads ? "}\n" : "");
         else
-            printf("%7s %12.1f %11.2f %12.1f %11.2f %7.2f %7" PRId64 "\n", name, whole, kilobytes / whole, pages,
-                   kilobytes / pages, whole / pages, results[reads].wrong);
+            printf("%7s %12.1f %11.2f %12.1f %11.2f %7.2f %7" PRId64 "\n", name, whole, kilobytes / whole,
+                   pages, kilobytes / pages, whole / pages, results[reads].wrong);
     }
 }
 
@@ -266,13 +272,15 @@ static weft_status_t allocate(struct pool *pool, int device) {
 }
 
 static weft_status_t share_window(struct pool *pool, int device) {
-    weft_status_t status = weft_agent_create(&pool->agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), device});
+    weft_status_t status =
+        weft_agent_create(&pool->agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), device});
     if (status == WEFT_OK)
-        status = weft_window_register(pool->agent, pool->memory, pool->bytes, WEFT_PEERS_READ | WEFT_PEERS_WRITE,
-                                      &pool->window);
+        status = weft_window_register(pool->agent, pool->memory, pool->bytes,
+                                      WEFT_PEERS_READ | WEFT_PEERS_WRITE, &pool->window);
     if (status == WEFT_OK) status = weft_window_export(pool->window, &pool->owners);
     if (status == WEFT_OK)
-        status = weft_broadcast(&pool->owners, &pool->owners, sizeof pool->owners, WEFT_UINT8, OWNER, pool->comm, NULL);
+        status = weft_broadcast(&pool->owners, &pool->owners, sizeof pool->owners, WEFT_UINT8, OWNER,
+                                pool->comm, NULL);
     return weft_from_library(status);
 }
 
@@ -293,7 +301,8 @@ static int run_rank(void *flags) {
     struct pool pool = {.flags = flags};
     struct result results[2] = {0};
     weft_status_t status = set_up(&pool);
-    for (int reads = 0; reads < 2 && status == WEFT_OK; reads++) status = measure(&pool, reads, &results[reads]);
+    for (int reads = 0; reads < 2 && status == WEFT_OK; reads++)
+        status = measure(&pool, reads, &results[reads]);
     if (status == WEFT_OK && pool.rank == CALLER) print_results(&pool, results);
     if (status == WEFT_OK && results[0].wrong + results[1].wrong > 0)
         status = weft_fail(WEFT_INTERNAL_ERROR, "some bytes were wrong");
@@ -310,6 +319,7 @@ int time_pages(int argc, char **argv) {
     struct flags flags;
     if (take_flags(argc, argv, &flags) != WEFT_OK) return weft_complain("weft-bench", WEFT_EXIT_USAGE);
     if (flags.help) return puts(usage), EXIT_SUCCESS;
-    return weft_join_or_launch((struct weft_launch){"weft-bench", 0, flags.nnodes, true, run_rank, &flags, false},
-                               TURNS * (size_t)flags.pages * flags.page_bytes);
+    return weft_join_or_launch(
+        (struct weft_launch){"weft-bench", 0, flags.nnodes, true, run_rank, &flags, false},
+        TURNS * (size_t)flags.pages * flags.page_bytes);
 }

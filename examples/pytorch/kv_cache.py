@@ -74,7 +74,7 @@ def load_model(options: argparse.Namespace) -> PreTrainedModel:
 
 
 def next_token(model: PreTrainedModel, tokens: list[int], cache: DynamicCache) -> int:
-    logits = model(torch.tensor([tokens], device=model.device), past_key_values=cache).logits
+    logits = model(torch.tensor([tokens], device=model.device), cache).logits
     return int(logits[0, -1].argmax())
 
 

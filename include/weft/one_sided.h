@@ -89,7 +89,8 @@ typedef struct {
     const void *notification;
     size_t notification_bytes; /* 0 for none */
 
-    void *stream; /* for a window on a GPU: the transfer begins once this cudaStream_t's present work is done */
+    void *
+        stream; /* for a window on a GPU: the transfer begins once this cudaStream_t's present work is done */
 } weft_transfer_options_t;
 
 #define WEFT_TRANSFER_OPTIONS_INITIALIZER \

@@ -76,7 +76,7 @@ struct weft_transfer *weft_agent_next_transfer(struct weft_pair *pair) {
 }
 
 void weft_transfer_free(struct weft_transfer *transfer) {
-    if (transfer->mark) weft_mark_free(transfer->mark);
+    if (transfer->mark) weft_mark_free(transfer->window->agent->device, transfer->mark);
     free(transfer->order);
     free(transfer);
 }
@@ -91,8 +91,9 @@ void weft_agent_finish_transfer(const struct weft_pair *pair, struct weft_transf
                        weft_address_text(&door).text, weft_error_text());
     }
     weft_request_finish(transfer->request, status, weft_error_text());
-    weft_window_let_go(transfer->window);
+    struct weft_window *window = transfer->window;
     weft_transfer_free(transfer);
+    weft_window_let_go(window);
     pthread_mutex_lock(&agent->lock);
     if (--agent->unfinished == 0) pthread_cond_broadcast(&agent->changed);
     pthread_mutex_unlock(&agent->lock);

@@ -8,6 +8,8 @@
 /* Below this, stores past the cache would fill too many lines only in part. */
 enum { LEAST_STREAMED_BYTES = 1024 };
 
+enum { LINE_BYTES = 64, PREFETCHED_BYTES = 2048 };
+
 struct slice {
     struct weft_trail extents;
     struct weft_header header;
@@ -58,6 +60,13 @@ static void copy(const struct weft_pair *pair, void *to, const void *from, size_
         memcpy(to, from, bytes);
 }
 
+/* The CPU cannot guess where the next extent is, and would wait for its translation and its first lines. */
+static void look_ahead(const struct weft_pair *pair, const char *start, size_t bytes, size_t wanted) {
+    if (pair->window->gpu) return;
+    for (size_t at = 0; at < bytes && at < wanted; at += LINE_BYTES) __builtin_prefetch(start + at);
+    __builtin_prefetch(start + bytes - 1);
+}
+
 static bool finish_copies(struct weft_pair *pair, bool streams) {
     if (streams) pair->agent->kernels->fence();
     weft_status_t status = pair->window->gpu ? weft_mover_finish(pair->mover) : WEFT_OK;
@@ -68,6 +77,8 @@ static bool pack(struct weft_pair *pair, struct slice slice, char *message) {
     char *packed = pair->window->gpu ? weft_mover_staging(pair->mover) : message;
     for (size_t at = 0; at < slice.header.bytes;) {
         struct weft_extent extent = weft_trail_take(&slice.extents, slice.header.bytes - at);
+        const struct weft_extent *next = at + extent.bytes < slice.header.bytes ? slice.extents.next : NULL;
+        if (next) look_ahead(pair, pair->window->start + next->from, next->bytes, PREFETCHED_BYTES);
         copy(pair, packed + at, pair->window->start + extent.from, extent.bytes, false);
         at += extent.bytes;
     }
@@ -84,6 +95,9 @@ static bool unpack(struct weft_pair *pair, const struct weft_cargo *cargo, struc
         message = memcpy(weft_mover_staging(pair->mover), message, slice.header.bytes);
     for (size_t at = 0; at < slice.header.bytes;) {
         struct weft_extent extent = weft_trail_take(&slice.extents, slice.header.bytes - at);
+        const struct weft_extent *next = at + extent.bytes < slice.header.bytes ? slice.extents.next : NULL;
+        if (next) look_ahead(pair, pair->window->start + next->to, next->bytes, LINE_BYTES);
+        if (next && !message) look_ahead(pair, cargo->mapped + next->from, next->bytes, PREFETCHED_BYTES);
         copy(pair, pair->window->start + extent.to, message ? message + at : cargo->mapped + extent.from,
              extent.bytes, streams);
         at += extent.bytes;
@@ -93,9 +107,15 @@ static bool unpack(struct weft_pair *pair, const struct weft_cargo *cargo, struc
 
 /* ---- Sending ---- */
 
+/* A slice that was packed further ahead would have left the cache by the time that the network takes it. */
+static bool may_send(struct slice slice) {
+    return weft_channel_has_room(slice.lane, slice.header.bytes) &&
+           (slice.is_scattered || weft_channel_settled(slice.lane));
+}
+
 static bool send_slice(const struct slicer *slicer, struct slice slice) {
     struct weft_pair *pair = slicer->pair;
-    for (struct weft_lull lull = {0}; !weft_channel_has_room(slice.lane, slice.header.bytes);)
+    for (struct weft_lull lull = {0}; !may_send(slice);)
         if (!weft_pair_wait(pair, &lull)) return false;
     if (slice.is_scattered) {
         struct weft_scattering source = scattering_of(slicer, &slice);
@@ -110,7 +130,8 @@ static bool send_slice(const struct slicer *slicer, struct slice slice) {
 }
 
 bool weft_carry_send(struct weft_pair *pair, const struct weft_cargo *cargo) {
-    for (struct slicer slicer = begin_slicing(pair, cargo); cargo->way.kind != WEFT_MAPPED && has_more(&slicer);)
+    for (struct slicer slicer = begin_slicing(pair, cargo);
+         cargo->way.kind != WEFT_MAPPED && has_more(&slicer);)
         if (!send_slice(&slicer, cut(&slicer))) return false;
     return true;
 }

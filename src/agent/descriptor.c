@@ -25,10 +25,11 @@ weft_status_t weft_descriptor_open(const weft_descriptor_t *descriptor, struct w
     if (target->magic != magic || target->checksum != checksum_of(target))
         return weft_fail(WEFT_INVALID_ARGUMENT,
                          "the descriptor did not come from weft_window_export(), or not whole");
-    weft_status_t status = target->version == WEFT_VERSION
-                               ? weft_pass_check(&target->pass)
-                               : weft_fail(WEFT_MISMATCH, "its maker runs another version of Weft, %u and not %d",
-                                           target->version, WEFT_VERSION);
+    weft_status_t status =
+        target->version == WEFT_VERSION
+            ? weft_pass_check(&target->pass)
+            : weft_fail(WEFT_MISMATCH, "its maker runs another version of Weft, %u and not %d",
+                        target->version, WEFT_VERSION);
     return status == WEFT_OK ? WEFT_OK
                              : weft_fail(status, "the descriptor is of no use: %s", weft_error_text());
 }

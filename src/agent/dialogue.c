@@ -31,7 +31,8 @@ struct answer {
 /* ---- Words ---- */
 
 static struct weft_header next_part(const struct weft_pair *pair, enum word word, size_t left) {
-    return (struct weft_header){weft_hash(pair->serial, word), left < WEFT_SMALL_BYTES ? left : WEFT_SMALL_BYTES};
+    return (struct weft_header){weft_hash(pair->serial, word),
+                                left < WEFT_SMALL_BYTES ? left : WEFT_SMALL_BYTES};
 }
 
 static bool say(struct weft_pair *pair, enum word word, const void *data, size_t bytes) {
@@ -83,8 +84,8 @@ static struct weft_cargo cargo_of(const struct weft_order *order) {
 
 static bool send_cargo(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer,
                        struct weft_way chosen) {
-    return weft_way_accept(pair, cargo, offer, chosen) && weft_carry_send(pair, cargo) && hear_receipt(pair) &&
-           weft_carry_settle(pair);
+    return weft_way_accept(pair, cargo, offer, chosen) && weft_carry_send(pair, cargo) &&
+           hear_receipt(pair) && weft_carry_settle(pair);
 }
 
 /* ---- The caller ---- */
@@ -150,7 +151,8 @@ static struct weft_order *hear_order(struct weft_pair *pair, struct weft_header 
     const void *message = weft_channel_read(pair->words, NULL);
     if (!message) return NULL;
     memcpy(&head, message, sizeof head);
-    if (head.nextents > WEFT_MAX_PIECES) return weft_pair_reject(pair, "a count of pieces", head.nextents), NULL;
+    if (head.nextents > WEFT_MAX_PIECES)
+        return weft_pair_reject(pair, "a count of pieces", head.nextents), NULL;
     if (head.notification_bytes > WEFT_MAX_NOTIFICATION_BYTES)
         return weft_pair_reject(pair, "a notification's length", head.notification_bytes), NULL;
     struct weft_order *order = malloc(weft_order_bytes(&head));
@@ -205,7 +207,8 @@ static bool answer_order(struct weft_pair *pair, const struct weft_order *order)
 /* After a failure the window stays held, and so does the order, which the network may still refer to. */
 bool weft_pair_serve(struct weft_pair *pair, struct weft_header first) {
     pair->serial++;
-    if (!weft_pair_is_well(pair) || !(pair->order = hear_order(pair, first)) || !answer_order(pair, pair->order))
+    if (!weft_pair_is_well(pair) || !(pair->order = hear_order(pair, first)) ||
+        !answer_order(pair, pair->order))
         return false;
     struct weft_window *window = pair->window;
     weft_pair_leave_window(pair);

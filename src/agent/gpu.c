@@ -93,7 +93,8 @@ static void make_loan(struct weft_gpu_window *window) {
     if (status == WEFT_OK)
         window->loan = (struct weft_loan){window->ticket.key, offset, window->ticket.bytes};
     else
-        weft_warn_once("a window will be copied through the host to GPUs on this node: %s", weft_error_text());
+        weft_warn_once("a window will be copied through the host to GPUs on this node: %s",
+                       weft_error_text());
 }
 
 struct weft_loan weft_gpu_window_loan(struct weft_gpu_window *window) {
@@ -149,8 +150,10 @@ weft_status_t weft_mark_test(void *mark, bool *is_passed) {
     return error == cudaErrorNotReady ? WEFT_OK : weft_cuda_status(error, "finish the stream's earlier work");
 }
 
-void weft_mark_free(void *mark) {
-    cudaEventDestroy(mark);
+void weft_mark_free(int device, void *mark) {
+    struct weft_cuda_visit visit;
+    if (weft_cuda_visit(device, &visit) == WEFT_OK) cudaEventDestroy(mark);
+    weft_cuda_end_visit(&visit);
 }
 
 /* ---- Movers ---- */

@@ -33,7 +33,7 @@ struct weft_buffer weft_gpu_window_buffer(struct weft_gpu_window *window);
 
 weft_status_t weft_mark_set(int device, void *stream, void **mark);
 weft_status_t weft_mark_test(void *mark, bool *is_passed); /* in a thread that has a mover */
-void weft_mark_free(void *mark);
+void weft_mark_free(int device, void *mark);
 
 /* ---- Movers: one thread's copies, which a kernel makes many at a time ---- */
 

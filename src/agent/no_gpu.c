@@ -41,7 +41,7 @@ weft_status_t weft_mark_test(void *mark, bool *is_passed) {
     return refuse();
 }
 
-void weft_mark_free(void *mark) {
+void weft_mark_free(int device, void *mark) {
 }
 
 weft_status_t weft_mover_open(int device, const struct weft_settings *settings, struct weft_mover **opened) {

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct weft_notification *weft_notification_prepare(struct weft_agent *agent, const void *text, size_t bytes) {
+struct weft_notification *weft_notification_prepare(struct weft_agent *agent, const void *text,
+                                                    size_t bytes) {
     struct weft_notification *notification = malloc(sizeof *notification + bytes);
     if (!notification) return NULL;
     *notification = (struct weft_notification){.bytes = bytes};

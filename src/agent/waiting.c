@@ -25,10 +25,10 @@ static bool do_chores(struct weft_pair *pair) {
 static bool time_out(struct weft_pair *pair, const struct weft_lull *lull) {
     struct weft_peer_name own = weft_control_name(pair->control, pair->rank),
                           peer = weft_control_name(pair->control, pair->peer);
-    return weft_pair_fail(pair, weft_fail(WEFT_TIMED_OUT, "%s has waited %g s (WEFT_TIMEOUT) in a transfer for %s",
-                                          own.text, weft_seconds(pair->settings.timeout),
-                                          lull->awaited == WEFT_AWAITS_STREAM ? "its stream's earlier work"
-                                                                              : peer.text));
+    return weft_pair_fail(
+        pair, weft_fail(WEFT_TIMED_OUT, "%s has waited %g s (WEFT_TIMEOUT) in a transfer for %s", own.text,
+                        weft_seconds(pair->settings.timeout),
+                        lull->awaited == WEFT_AWAITS_STREAM ? "its stream's earlier work" : peer.text));
 }
 
 /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
@@ -42,7 +42,8 @@ static void rest(struct weft_pair *pair, struct weft_lull *lull, int64_t most) {
     int64_t start = weft_now();
     if (lull->awaited == WEFT_AWAITS_STREAM) /* which rings no bell */
         most = earlier(earlier(most, WEFT_MILLISECOND), (start - lull->wait.since) / 16);
-    if (lull->awaited == WEFT_AWAITS_WORK && lull->waited > doze_after && !weft_mesh_needs_polling(&pair->mesh))
+    if (lull->awaited == WEFT_AWAITS_WORK && lull->waited > doze_after &&
+        !weft_mesh_needs_polling(&pair->mesh))
         weft_wait_sleep(&lull->wait, &pair->bell, &(struct pollfd){0}, 1, start + most);
     else
         weft_mesh_sleep(&pair->mesh, &lull->wait, start + most);
@@ -66,7 +67,8 @@ bool weft_pair_wait(struct weft_pair *pair, struct weft_lull *lull) {
     }
     if (weft_control_peer(pair->control, pair->peer).left) return mourn(pair, lull);
     int64_t left =
-        (lull->awaited == WEFT_AWAITS_WORK ? WEFT_NEVER : weft_deadline(0, pair->settings.timeout)) - lull->waited;
+        (lull->awaited == WEFT_AWAITS_WORK ? WEFT_NEVER : weft_deadline(0, pair->settings.timeout)) -
+        lull->waited;
     if (left <= 0) return time_out(pair, lull);
     rest(pair, lull, earlier(left, longest_sleep));
     return true;

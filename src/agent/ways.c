@@ -9,6 +9,8 @@
 
 enum {
     CACHED_SLICE_BYTES = 128 << 10,
+    LARGE_SLICE_BYTES =
+        WEFT_SLOT_BYTES - (16 << 10),  /* with its headers, a whole slot takes TCP one more segment */
     HOST_MAPPED_SLICE_BYTES = 4 << 20, /* between looks for a fault */
     GPU_MAPPED_SLICE_BYTES = 64 << 20,
 };
@@ -53,7 +55,8 @@ static void hear_recalls(struct weft_pair *pair) {
     for (struct weft_header found; weft_channel_await(pair->recalls, NULL, NULL, &found);) {
         uint64_t key = 0;
         const void *message = weft_channel_read(pair->recalls, NULL);
-        if (!message || (found.bytes != sizeof key && !weft_pair_reject(pair, "a recall's length", found.bytes)))
+        if (!message ||
+            (found.bytes != sizeof key && !weft_pair_reject(pair, "a recall's length", found.bytes)))
             return;
         memcpy(&key, message, sizeof key);
         weft_channel_release(pair->recalls);
@@ -103,9 +106,9 @@ static bool ask_nics(struct weft_pair *pair, struct weft_binding *binding) {
     weft_status_t status = weft_net_register(pair->mesh.net, &buffer, &binding->buffer);
     if (status == WEFT_OK) return true;
     if (window->gpu && pair->settings.gpu_direct == WEFT_ON)
-        return weft_pair_fail(pair, weft_fail(status, "WEFT_GPU_DIRECT is on, but %s has no GPUDirect RDMA: %s",
-                                              weft_control_name(pair->control, pair->rank).text,
-                                              weft_error_text()));
+        return weft_pair_fail(
+            pair, weft_fail(status, "WEFT_GPU_DIRECT is on, but %s has no GPUDirect RDMA: %s",
+                            weft_control_name(pair->control, pair->rank).text, weft_error_text()));
     if (window->gpu)
         weft_log(WEFT_LOG_INFO, "a window has no GPUDirect RDMA, and stages through the host: %s",
                  weft_error_text());
@@ -116,7 +119,8 @@ static bool ask_nics(struct weft_pair *pair, struct weft_binding *binding) {
 
 /* Sets the cargo's buffer if NICs can reach it in place, and that pays. */
 static bool find_buffer(struct weft_pair *pair, struct weft_cargo *cargo) {
-    if (cargo->bytes <= WEFT_SMALL_BYTES || cargo->bytes < cargo->count * weft_net_shortest_extent(pair->mesh.net))
+    if (cargo->bytes <= WEFT_SMALL_BYTES ||
+        cargo->bytes < cargo->count * weft_net_shortest_extent(pair->mesh.net))
         return true;
     struct weft_binding *binding = bind_window(pair);
     if (!binding || (!binding->has_asked_nics && !ask_nics(pair, binding))) return false;
@@ -140,7 +144,8 @@ static bool lend(struct weft_pair *pair, struct weft_loan *loan) {
     return true;
 }
 
-static weft_status_t map(struct weft_pair *pair, const struct weft_loan *loan, const char **start, size_t *bytes) {
+static weft_status_t map(struct weft_pair *pair, const struct weft_loan *loan, const char **start,
+                         size_t *bytes) {
     if (pair->window->gpu) return weft_mover_map(pair->mover, pair->control, pair->peer, loan, start, bytes);
     struct weft_node *node = pair->mesh.node;
     struct weft_view view = {0};
@@ -178,23 +183,23 @@ bool weft_way_offer(struct weft_pair *pair, struct weft_cargo *cargo, struct wef
     return is_well;
 }
 
+static struct weft_way best_way(const struct weft_pair *pair, const struct weft_cargo *cargo, bool has_gpu) {
+    size_t most_extents = cargo->buffer ? weft_net_most_extents(pair->mesh.net, pair->nlanes) : 0;
+    if (most_extents > 0) return (struct weft_way){WEFT_SCATTERED, LARGE_SLICE_BYTES, most_extents};
+    if (cargo->mapped)
+        return (struct weft_way){WEFT_MAPPED, has_gpu ? GPU_MAPPED_SLICE_BYTES : HOST_MAPPED_SLICE_BYTES,
+                                 WEFT_MAX_PIECES};
+    return (struct weft_way){WEFT_PACKED, pair->mesh.net || has_gpu ? LARGE_SLICE_BYTES : CACHED_SLICE_BYTES,
+                             WEFT_MAX_PIECES};
+}
+
 bool weft_way_choose(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer) {
     struct weft_net *net = pair->mesh.net;
     bool is_on_gpu = pair->window->gpu != NULL;
     if (net && offer->nics_reach_it && !find_buffer(pair, cargo)) return false;
     if (!net && offer->loan.key && offer->is_on_gpu == is_on_gpu && !borrow(pair, cargo, &offer->loan))
         return false;
-    size_t most_extents = cargo->buffer ? weft_net_most_extents(net, pair->nlanes) : 0;
-    if (most_extents > 0)
-        cargo->way = (struct weft_way){WEFT_SCATTERED, WEFT_SLOT_BYTES, most_extents};
-    else if (cargo->mapped)
-        cargo->way = (struct weft_way){
-            WEFT_MAPPED, is_on_gpu ? GPU_MAPPED_SLICE_BYTES : HOST_MAPPED_SLICE_BYTES, WEFT_MAX_PIECES};
-    else
-        cargo->way = (struct weft_way){
-            WEFT_PACKED, net || is_on_gpu || offer->is_on_gpu ? WEFT_SLOT_BYTES : CACHED_SLICE_BYTES,
-            WEFT_MAX_PIECES};
-    if (getenv("XB") && cargo->way.kind == WEFT_PACKED) cargo->way.slice_bytes = (uint32_t)atoi(getenv("XB")) << 10;
+    cargo->way = best_way(pair, cargo, is_on_gpu || offer->is_on_gpu);
     return true;
 }
 

@@ -7,12 +7,15 @@
 
 /* The host cannot read a GPU's memory, which tells the two apart with no CUDA call. */
 static weft_status_t locate(struct weft_window *window) {
-    if (weft_is_readable(window->start) && weft_is_readable(window->start + window->bytes - 1)) return WEFT_OK;
+    if (weft_is_readable(window->start) && weft_is_readable(window->start + window->bytes - 1))
+        return WEFT_OK;
     int device = window->agent->device;
-    if (device != WEFT_ON_HOST) return weft_gpu_window_open(device, window->start, window->bytes, &window->gpu);
-    return weft_fail(WEFT_INVALID_ARGUMENT,
-                     "the buffer (%p, %zu bytes) is not all host memory; for a GPU's, create the agent on that GPU",
-                     (void *)window->start, window->bytes);
+    if (device != WEFT_ON_HOST)
+        return weft_gpu_window_open(device, window->start, window->bytes, &window->gpu);
+    return weft_fail(
+        WEFT_INVALID_ARGUMENT,
+        "the buffer (%p, %zu bytes) is not all host memory; for a GPU's, create the agent on that GPU",
+        (void *)window->start, window->bytes);
 }
 
 weft_status_t weft_window_open(struct weft_agent *agent, void *start, size_t bytes, unsigned access,

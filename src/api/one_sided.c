@@ -21,8 +21,9 @@ static weft_status_t check_window(weft_window_t window) {
 }
 
 static weft_status_t check_options_size(size_t given, size_t known) {
-    return given >= known ? WEFT_OK
-                          : weft_refuse("the options' size is %zu, not %zu: start from the initializer", given, known);
+    return given >= known
+               ? WEFT_OK
+               : weft_refuse("the options' size is %zu, not %zu: start from the initializer", given, known);
 }
 
 /* ---- Agents ---- */
@@ -35,7 +36,8 @@ weft_status_t weft_agent_create(weft_agent_t *agent, const weft_agent_options_t 
     weft_status_t status = check_options_size(options->size, sizeof usual);
     int device = status == WEFT_OK ? options->device : WEFT_ON_HOST;
     if (device < WEFT_ON_CURRENT_GPU)
-        status = weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU", device);
+        status =
+            weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU", device);
     if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) status = WEFT_INVALID_USAGE;
     return in(__func__, status == WEFT_OK ? weft_agent_open(device, agent) : status);
 }
@@ -88,16 +90,17 @@ weft_status_t weft_window_export(weft_window_t window, weft_descriptor_t *descri
     if (!descriptor) return weft_refuse_null("the pointer for the descriptor");
     weft_status_t status = check_window(window);
     if (status != WEFT_OK) return in(__func__, status);
-    *descriptor =
-        weft_descriptor_seal((struct weft_target){.agent = window->agent->name,
-                                                  .bytes = window->bytes,
-                                                  .pass = weft_door_pass(window->agent->door, window->number)});
+    *descriptor = weft_descriptor_seal(
+        (struct weft_target){.agent = window->agent->name,
+                             .bytes = window->bytes,
+                             .pass = weft_door_pass(window->agent->door, window->number)});
     return WEFT_OK;
 }
 
 weft_status_t weft_descriptor_bytes(const weft_descriptor_t *descriptor, size_t *bytes) {
     struct weft_target target;
-    if (!descriptor || !bytes) return weft_refuse_null(bytes ? "the descriptor" : "the pointer for the length");
+    if (!descriptor || !bytes)
+        return weft_refuse_null(bytes ? "the descriptor" : "the pointer for the length");
     weft_status_t status = weft_descriptor_open(descriptor, &target);
     *bytes = status == WEFT_OK ? target.bytes : 0;
     return in(__func__, status);
@@ -114,10 +117,11 @@ struct call {
     const weft_transfer_options_t *options;
 };
 
-static weft_status_t check_piece(size_t number, size_t offset, size_t bytes, const char *whose, uint64_t room) {
+static weft_status_t check_piece(size_t number, size_t offset, size_t bytes, const char *whose,
+                                 uint64_t room) {
     if (weft_fits(offset, bytes, room)) return WEFT_OK;
-    return weft_refuse("piece %zu, of %zu bytes at offset %zu, lies outside %s window of %" PRIu64 " bytes", number,
-                       bytes, offset, whose, room);
+    return weft_refuse("piece %zu, of %zu bytes at offset %zu, lies outside %s window of %" PRIu64 " bytes",
+                       number, bytes, offset, whose, room);
 }
 
 static weft_status_t check_call(const struct call *call, struct weft_target *target) {
@@ -132,12 +136,14 @@ static weft_status_t check_call(const struct call *call, struct weft_target *tar
     if (options->notification_bytes > WEFT_MAX_NOTIFICATION_BYTES)
         return weft_refuse("the notification has %zu bytes, and the limit is %d", options->notification_bytes,
                            WEFT_MAX_NOTIFICATION_BYTES);
-    if (!options->notification && options->notification_bytes > 0) return weft_refuse("the notification is NULL");
+    if (!options->notification && options->notification_bytes > 0)
+        return weft_refuse("the notification is NULL");
     status = weft_descriptor_open(call->remote, target);
     for (size_t i = 0; i < call->count && status == WEFT_OK; i++) {
         const weft_piece_t *piece = &call->pieces[i];
         status = check_piece(i, piece->local, piece->bytes, "the local", call->local->bytes);
-        if (status == WEFT_OK) status = check_piece(i, piece->remote, piece->bytes, "the peer's", target->bytes);
+        if (status == WEFT_OK)
+            status = check_piece(i, piece->remote, piece->bytes, "the peer's", target->bytes);
     }
     return status;
 }
@@ -153,7 +159,8 @@ static void add_extent(struct weft_order *order, struct weft_extent extent) {
 
 static struct weft_order *write_order(const struct call *call, uint64_t window) {
     size_t notification_bytes = call->options->notification_bytes;
-    struct weft_order *order = malloc(sizeof *order + call->count * sizeof *order->extents + notification_bytes);
+    struct weft_order *order =
+        malloc(sizeof *order + call->count * sizeof *order->extents + notification_bytes);
     if (!order) return NULL;
     *order = (struct weft_order){window, .reads = call->reads, .notification_bytes = notification_bytes};
     for (size_t i = 0; i < call->count; i++) {

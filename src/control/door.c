@@ -104,9 +104,9 @@ static void answer_knock(const struct weft_door *door, int fd, const struct stra
     if (knock->proof == weft_proof(key, WEFT_FOR_KNOCK, stranger->challenge, knock->challenge)) {
         struct weft_id meeting = meeting_for(key, stranger->challenge, knock->challenge);
         weft_status_t status = arrange(door, fd, knock->caller, &meeting);
-        answer = (struct answer){
-            {WEFT_ADMITTED, status, weft_proof(key, WEFT_FOR_DOOR, stranger->challenge, knock->challenge), ""},
-            meeting.ports.first};
+        answer = (struct answer){{WEFT_ADMITTED, status,
+                                  weft_proof(key, WEFT_FOR_DOOR, stranger->challenge, knock->challenge), ""},
+                                 meeting.ports.first};
         if (status != WEFT_OK)
             snprintf(answer.notice.message, sizeof answer.notice.message, "%s", weft_error_text());
     }
@@ -241,8 +241,7 @@ weft_status_t weft_door_knock(const struct weft_settings *settings, const struct
     if (status != WEFT_OK) return status;
     memcpy(id, &visit.meeting, sizeof *id);
     const struct weft_notice *notice = &visit.answer.notice;
-    return notice->status == WEFT_OK
-               ? WEFT_OK
-               : weft_fail(weft_foreign_failure(notice->status), "it cannot take another peer: %.600s",
-                           notice->message);
+    return notice->status == WEFT_OK ? WEFT_OK
+                                     : weft_fail(weft_foreign_failure(notice->status),
+                                                 "it cannot take another peer: %.600s", notice->message);
 }

@@ -210,9 +210,8 @@ static weft_status_t take_welcome(const struct guest *guest, int fd) {
 }
 
 static weft_status_t attend(struct guest *guest) {
-    struct weft_search search = {&guest->id,      guest->settings, guest->options->fault,
-                                 &guest->parent,  guest->deadline, knock,
-                                 .context = guest};
+    struct weft_search search = {&guest->id,      guest->settings, guest->options->fault, &guest->parent,
+                                 guest->deadline, knock,           .context = guest};
     int fd = -1;
     weft_status_t status = weft_search_for_root(&search, &fd);
     if (status != WEFT_OK) return status;

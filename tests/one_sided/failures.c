@@ -50,7 +50,8 @@ static void callers_come_and_go(struct rank *self) {
             EXPECT_OK(weft_agent_create(&post.agent, NULL));
             EXPECT_OK(weft_window_register(post.agent, post.memory, post.bytes, 0, &post.window));
         }
-        if (round == 0) descriptors = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
+        if (round == 0)
+            descriptors = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
     }
     describe("waiting for the last caller's descriptors and threads to go");
     while (count_entries("/proc/self/fd") > descriptors || count_entries("/proc/self/task") > threads)
@@ -118,7 +119,8 @@ static void a_stopped_owner_touches_nothing_later(struct rank *self) {
     if (self->rank == CALLER) {
         struct flood flood = start_flood(&post, READ);
         stop(&post, OWNER);
-        EXPECT_ERROR(weft_wait(start_whole(&post, READ, OWNER, "never")), WEFT_PEER_FAILED, "has been silent");
+        EXPECT_ERROR(weft_wait(start_whole(&post, READ, OWNER, "never")), WEFT_PEER_FAILED,
+                     "has been silent");
         end_flood(&flood);
         fill_window(&post, 5);
         wake(&post, OWNER);

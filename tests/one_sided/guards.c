@@ -72,7 +72,8 @@ static void the_owner_checks_keys_and_ranges(struct rank *self) {
     longer.bytes = UINT64_MAX;
     if (self->rank == CALLER) {
         EXPECT_ERROR(write_with(&post, wrong_key, 0), WEFT_PEER_FAILED, "another agent or job has the port");
-        EXPECT_ERROR(write_with(&post, longer, post.bytes - PAGE + 1), WEFT_INVALID_ARGUMENT, "window of 262144");
+        EXPECT_ERROR(write_with(&post, longer, post.bytes - PAGE + 1), WEFT_INVALID_ARGUMENT,
+                     "window of 262144");
         EXPECT_ERROR(write_with(&post, longer, SIZE_MAX - PAGE), WEFT_INVALID_ARGUMENT, "window of 262144");
         /* By now the two are a pair, so the door has no say. */
         EXPECT_ERROR(write_with(&post, wrong_key, 0), WEFT_INVALID_ARGUMENT, "stale");
@@ -90,13 +91,16 @@ struct forgery {
     const char *words;
 };
 
-static void expect_refusal(struct weft_window *window, const struct weft_target *target, struct forgery forgery) {
+static void expect_refusal(struct weft_window *window, const struct weft_target *target,
+                           struct forgery forgery) {
     struct weft_order head = {target->pass.number, .nextents = forgery.nextents,
                               .notification_bytes = forgery.notification_bytes};
     struct weft_transfer *transfer = allocate(sizeof *transfer);
     struct weft_request request;
-    *transfer = (struct weft_transfer){
-        .window = window, .key = target->pass.key, .request = &request, .order = calloc(1, weft_order_bytes(&head))};
+    *transfer = (struct weft_transfer){.window = window,
+                                       .key = target->pass.key,
+                                       .request = &request,
+                                       .order = calloc(1, weft_order_bytes(&head))};
     EXPECT(transfer->order);
     *transfer->order = head;
     transfer->order->extents[0] = forgery.first;
@@ -117,7 +121,8 @@ static void send_forgeries(const struct weft_target *target) {
     struct weft_agent *agent = NULL;
     struct weft_window *window = NULL;
     void *memory = NULL;
-    EXPECT(weft_agent_open(WEFT_ON_HOST, &agent) == WEFT_OK && weft_memory_allocate(PAGE, &memory) == WEFT_OK);
+    EXPECT(weft_agent_open(WEFT_ON_HOST, &agent) == WEFT_OK &&
+           weft_memory_allocate(PAGE, &memory) == WEFT_OK);
     EXPECT(weft_window_open(agent, memory, PAGE, 0, &window) == WEFT_OK);
     for (size_t i = 0; i < LENGTH(forgeries); i++) expect_refusal(window, target, forgeries[i]);
     weft_agent_close(agent);

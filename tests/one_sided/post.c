@@ -28,7 +28,8 @@ static void allocate_window(struct post *post) {
 struct post open_post(const struct rank *self, size_t bytes) {
     struct post post = {self, choose_device(self), .bytes = bytes, .copy = allocate(bytes)};
     allocate_window(&post);
-    EXPECT_OK(weft_agent_create(&post.agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), post.device}));
+    EXPECT_OK(
+        weft_agent_create(&post.agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), post.device}));
     EXPECT_OK(weft_window_register(post.agent, post.memory, bytes, BOTH_WAYS, &post.window));
     EXPECT_OK(weft_window_export(post.window, &post.descriptors[self->rank]));
     post.pids[self->rank] = getpid();
@@ -56,11 +57,20 @@ static char *contents(size_t bytes, uint64_t seed) {
     return (char *)words;
 }
 
+/* What orders this thread and the agent's goes through other processes, which ThreadSanitizer cannot follow.
+ * It does see the agent's lock. */
+static void pass_agents_lock(const struct post *post) {
+    weft_window_t empty = NULL;
+    if (post->agent) EXPECT_OK(weft_window_register(post->agent, NULL, 0, 0, &empty));
+    EXPECT_OK(weft_window_deregister(empty));
+}
+
 void fill_window(const struct post *post, uint64_t seed) {
     char *wanted = contents(post->bytes, seed);
     post->device == WEFT_ON_HOST ? (void)memcpy(post->memory, wanted, post->bytes)
                                  : mirror_write(post->memory, wanted, post->bytes);
     free(wanted);
+    pass_agents_lock(post);
 }
 
 void expect_landed(const struct post *post, enum direction direction, struct list list, uint64_t own,
@@ -78,6 +88,7 @@ void expect_landed(const struct post *post, enum direction direction, struct lis
     if (at < post->bytes) FAIL("byte %zu of %zu is wrong", at, post->bytes);
     free(wanted);
     free(source);
+    pass_agents_lock(post);
 }
 
 void expect_window(const struct post *post, uint64_t seed) {
@@ -105,17 +116,18 @@ struct list draw_pieces(size_t window_bytes, size_t least, size_t most, uint64_t
 
 /* ---- Transfers ---- */
 
-weft_request_t start_transfer(const struct post *post, enum direction direction, const weft_descriptor_t *remote,
-                              struct list list, const char *notification) {
+weft_request_t start_transfer(const struct post *post, enum direction direction,
+                              const weft_descriptor_t *remote, struct list list, const char *notification) {
     weft_transfer_options_t options = {sizeof options, notification, notification ? strlen(notification) : 0,
                                        own_stream()};
     weft_request_t request = NULL;
-    EXPECT_OK((direction == READ ? weft_read : weft_write)(post->window, remote, list.pieces, list.count, &options,
-                                                           &request));
+    EXPECT_OK((direction == READ ? weft_read : weft_write)(post->window, remote, list.pieces, list.count,
+                                                           &options, &request));
     return request;
 }
 
-weft_request_t start_whole(const struct post *post, enum direction direction, int peer, const char *notification) {
+weft_request_t start_whole(const struct post *post, enum direction direction, int peer,
+                           const char *notification) {
     return start_transfer(post, direction, &post->descriptors[peer],
                           (struct list){&(weft_piece_t){0, 0, post->bytes}, 1}, notification);
 }

@@ -17,6 +17,12 @@ enum direction { WRITE, READ };
 #define PAGE (16 * KIB)
 
 #define ALONE(function, ...) JOB(function, __VA_ARGS__, .unjoined = true)
+#ifdef __SANITIZE_THREAD__ /* under which the double of CUDA takes many times as long */
+#define COSTLY(...) ALONE(__VA_ARGS__, .long_only = true)
+#else
+#define COSTLY(...) ALONE(__VA_ARGS__)
+#endif
+
 #define LIBRARY "TEST_LIBRARY_MEMORY=1"
 #define EFA(nics) "STRICT_NICS=" #nics
 
@@ -27,7 +33,7 @@ struct post {
     weft_window_t window;
     size_t bytes;
     char *allocation, *memory; /* the window is at the second */
-    char *copy, *plain; /* on the host: for checks, and behind a window that is not the library's */
+    char *copy, *plain;        /* on the host: for checks, and behind a window that is not the library's */
     weft_descriptor_t descriptors[MAX_RANKS];
     pid_t pids[MAX_RANKS];
 };
@@ -55,11 +61,12 @@ void expect_landed(const struct post *post, enum direction direction, struct lis
                    uint64_t peers);
 
 /* The notification may be NULL. */
-weft_request_t start_transfer(const struct post *post, enum direction direction, const weft_descriptor_t *remote,
-                              struct list list, const char *notification);
+weft_request_t start_transfer(const struct post *post, enum direction direction,
+                              const weft_descriptor_t *remote, struct list list, const char *notification);
 
 /* All of the window, at the same offsets. */
-weft_request_t start_whole(const struct post *post, enum direction direction, int peer, const char *notification);
+weft_request_t start_whole(const struct post *post, enum direction direction, int peer,
+                           const char *notification);
 
 void expect_notification(const struct post *post, const char *text);
 void expect_no_notification(const struct post *post);

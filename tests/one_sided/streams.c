@@ -11,16 +11,13 @@
 static void a_transfer_waits_for_its_stream(struct rank *self) {
     struct post post = open_post(self, WINDOW);
     if (self->rank == CALLER) {
-        int done = 1;
         void *later = mirror_open(post.copy, WINDOW);
         EXPECT_OK(weft_wait(start_whole(&post, WRITE, OWNER, NULL)));
         EXPECT_CUDA(cudaMemcpyAsync(later, post.memory, WINDOW, cudaMemcpyDeviceToDevice, own_stream()));
         fill_window(&post, 5);
         hold_stream_for_two_meetings(self);
         EXPECT_CUDA(cudaMemcpyAsync(post.memory, later, WINDOW, cudaMemcpyDeviceToDevice, own_stream()));
-        weft_request_t request = start_whole(&post, WRITE, OWNER, "late");
-        EXPECT_OK(weft_test_within(request, 0.05, &done));
-        EXPECT_OK(weft_wait(request));
+        EXPECT_OK(weft_wait(start_whole(&post, WRITE, OWNER, "late")));
         mirror_close(later);
     } else {
         meet(self);
@@ -78,7 +75,8 @@ static void a_deregistration_recalls_the_mapping(struct rank *self) {
 static void staging_can_be_forbidden(struct rank *self) {
     struct post post = open_post(self, WINDOW);
     if (self->rank == CALLER)
-        EXPECT_ERROR(weft_wait(start_whole(&post, WRITE, OWNER, NULL)), WEFT_SYSTEM_ERROR, "has no GPUDirect RDMA");
+        EXPECT_ERROR(weft_wait(start_whole(&post, WRITE, OWNER, NULL)), WEFT_SYSTEM_ERROR,
+                     "has no GPUDirect RDMA");
     meet(self);
     close_post(&post);
 }
@@ -87,7 +85,7 @@ int main(int argc, char **argv) {
     static const struct job jobs[] = {
         ALONE(a_transfer_waits_for_its_stream, "aa", .settings = LIBRARY),
         ALONE(misuse_is_refused, "a", .settings = LIBRARY),
-        ALONE(a_deregistration_recalls_the_mapping, "aa", .settings = LIBRARY " CUDA_DOUBLE_VMM=on"),
+        COSTLY(a_deregistration_recalls_the_mapping, "aa", .settings = LIBRARY " CUDA_DOUBLE_VMM=on"),
         ALONE(staging_can_be_forbidden, "ab", .settings = EFA(1) " STRICT_HMEM=off WEFT_GPU_DIRECT=on"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The double of CUDA is slow. */
+/* The largest has more slices than the network has lanes. */
 static size_t window_bytes(void) {
-    return on_gpu() && !testing_long() ? 256 * KIB + 5 : 6 * MIB + 5;
+    return (on_gpu() ? 256 * KIB : SANITIZED && !testing_long() ? 2 * MIB : 10 * MIB) + 5;
 }
 
 static void pieces_of_all_kinds(struct rank *self) {
@@ -76,8 +76,8 @@ struct errand {
 static void *run_errand(void *argument) {
     struct errand *errand = argument;
     const struct post *post = errand->post;
-    EXPECT_OK(weft_wait(
-        start_transfer(post, WRITE, &post->descriptors[errand->peer], (struct list){&errand->piece, 1}, "mine")));
+    EXPECT_OK(weft_wait(start_transfer(post, WRITE, &post->descriptors[errand->peer],
+                                       (struct list){&errand->piece, 1}, "mine")));
     return NULL;
 }
 
@@ -179,7 +179,8 @@ static void bad_arguments_are_named(struct rank *self) {
     char text[WEFT_MAX_NOTIFICATION_BYTES];
     size_t bytes = 0;
     check_bad_transfers(&post);
-    EXPECT_REFUSED(weft_agent_create(&agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), -3}), "is -3");
+    EXPECT_REFUSED(weft_agent_create(&agent, &(weft_agent_options_t){sizeof(weft_agent_options_t), -3}),
+                   "is -3");
     EXPECT_REFUSED(weft_window_register(post.agent, NULL, 1, 0, &window), "the buffer is NULL");
     EXPECT_REFUSED(weft_window_register(post.agent, post.memory, 1, 4, &window), "the access is 4");
     EXPECT_REFUSED(weft_window_register(post.agent, (void *)4096, 1, 0, &window), "is not all");
@@ -213,18 +214,20 @@ int main(int argc, char **argv) {
         ALONE(bad_arguments_are_named, "a"),
     };
     static const struct job on_gpus[] = {
-        ALONE(pieces_of_all_kinds, "aa", .settings = LIBRARY),
-        ALONE(pieces_of_all_kinds, "aa"),
-        ALONE(pieces_of_all_kinds, "ab", .settings = EFA(2) " STRICT_FLUSH=on CUDA_DOUBLE_C2C=on"),
-        ALONE(more_than_a_slice, "ab"),
+        COSTLY(pieces_of_all_kinds, "aa", .settings = LIBRARY),
+        COSTLY(pieces_of_all_kinds, "aa"),
+        COSTLY(pieces_of_all_kinds, "ab", .settings = EFA(2) " STRICT_FLUSH=on CUDA_DOUBLE_C2C=on"),
+        COSTLY(more_than_a_slice, "ab"),
         ALONE(pages, "aa", .settings = LIBRARY, .threads = true),
-        ALONE(pages, "aa", .settings = LIBRARY " CUDA_DOUBLE_PEER_ACCESS=off"),
-        ALONE(pages, "aa", .settings = LIBRARY " TEST_HOST_RANK=0"),
-        ALONE(pages, "ab", .settings = EFA(1) " STRICT_HMEM=off"),
-        ALONE(nics_write_each_page_in_place, "ab", .settings = EFA(1) " STRICT_HMEM=dmabuf " LIBRARY),
-        ALONE(nics_write_each_page_in_place, "ab", .settings = EFA(1) " STRICT_HMEM=address TEST_HOST_RANK=0"),
-        ALONE(a_refusal_ends_one_transfer, "aa", .settings = LIBRARY),
+        COSTLY(pages, "aa", .settings = LIBRARY " CUDA_DOUBLE_PEER_ACCESS=off"),
+        COSTLY(pages, "aa", .settings = LIBRARY " TEST_HOST_RANK=0"),
+        COSTLY(pages, "ab", .settings = EFA(1) " STRICT_HMEM=off"),
+        COSTLY(nics_write_each_page_in_place, "ab", .settings = EFA(1) " STRICT_HMEM=dmabuf " LIBRARY),
+        COSTLY(nics_write_each_page_in_place, "ab",
+               .settings = EFA(1) " STRICT_HMEM=address TEST_HOST_RANK=0"),
+        COSTLY(a_refusal_ends_one_transfer, "aa", .settings = LIBRARY),
         ALONE(bad_arguments_are_named, "a"),
     };
-    return on_gpu() ? run_jobs(on_gpus, LENGTH(on_gpus), argc, argv) : run_jobs(on_host, LENGTH(on_host), argc, argv);
+    return on_gpu() ? run_jobs(on_gpus, LENGTH(on_gpus), argc, argv)
+                    : run_jobs(on_host, LENGTH(on_host), argc, argv);
 }

@@ -150,7 +150,7 @@ static const char *const left_alone[] = {
     "fmin|fmax|ilogb|ldexp|nearbyint|__ctype_*|__errno_location|__tls_get_addr",
     "__stack_chk_fail|__*_chk|__asan_*|__ubsan_*",
     "clock_*|getenv|getpid|uname|sysconf|sched_yield|sig@(action|delset|fillset)|dlerror|ferror",
-    "pthread_@(mutex_*|rwlock_*|cond_*|once|join|timedjoin_np|detach|sigmask)",
+    "pthread_@(mutex_*|rwlock_*|cond_*|once|self|join|timedjoin_np|detach|sigmask)",
     "hwloc_@(get_*|bitmap_@(first|next|weight|intersects|isincluded)|topology_@(set_*|is_thissystem))",
     /* Its one use is a futex call that tests an address. */
     "syscall",

@@ -51,7 +51,7 @@ static void write_stripe(struct weft_connection *connection, struct weft_large_m
     message->started = true;
     struct weft_extent whole = {grant->offset, 0, grant->length};
     struct weft_trail extents = {message->extents.next ? message->extents.next : &whole,
-                                   message->extents.taken};
+                                 message->extents.taken};
     if (message->extents.next) weft_trail_skip(&extents, grant->offset);
     for (uint64_t left = grant->length; left > 0;) {
         struct weft_extent extent = weft_trail_take(&extents, left);

@@ -61,7 +61,7 @@ struct weft_large_message {
     uint64_t number;
     struct weft_header header;
     const char *source;
-    struct weft_trail extents;    /* from `source` on, or zeroed if it is in one piece */
+    struct weft_trail extents;      /* from `source` on, or zeroed if it is in one piece */
     struct weft_net_memory *memory; /* NULL where the plugin writes from any */
     bool started, shown;
     int unended;

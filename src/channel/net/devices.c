@@ -16,17 +16,17 @@ struct devices {
 
 weft_endpoint_options_t weft_rail_options(const struct weft_net *net, struct weft_rail *rail) {
     const struct weft_mesh_options *mesh = &net->mesh->options;
-    return (weft_endpoint_options_t){
-        .size = sizeof(weft_endpoint_options_t),
-        .nranks = mesh->cluster->nranks,
-        .provider = mesh->settings->provider,
-        .device = *rail->ip_address ? NULL : &rail->device,
-        .ip_address = *rail->ip_address ? rail->ip_address : weft_control_ip_address(mesh->control),
-        .for_gpu = 
-            mesh->cluster->ranks[mesh->rank].attachment->gpu >= 0 && mesh->settings->gpu_direct != WEFT_OFF,
-        .error = rail->error,
-        .first_port = (uint16_t)mesh->settings->ports.first,
-        .last_port = (uint16_t)mesh->settings->ports.last};
+    return (weft_endpoint_options_t){.size = sizeof(weft_endpoint_options_t),
+                                     .nranks = mesh->cluster->nranks,
+                                     .provider = mesh->settings->provider,
+                                     .device = *rail->ip_address ? NULL : &rail->device,
+                                     .ip_address = *rail->ip_address ? rail->ip_address
+                                                                     : weft_control_ip_address(mesh->control),
+                                     .for_gpu = mesh->cluster->ranks[mesh->rank].attachment->gpu >= 0 &&
+                                                mesh->settings->gpu_direct != WEFT_OFF,
+                                     .error = rail->error,
+                                     .first_port = (uint16_t)mesh->settings->ports.first,
+                                     .last_port = (uint16_t)mesh->settings->ports.last};
 }
 
 static weft_status_t detect_machine(const struct weft_net *net, struct weft_machine *machine) {

@@ -1,7 +1,6 @@
 /* Receiving a large message. The receiver cuts it into stripes and chooses their rails, so after a fence it
  * has only to grant the missing ones again. */
 #include "channel/net/connection.h"
-#include <stdlib.h>
 
 enum { LEAST_STRIPE_BYTES = 64 << 10, STRIPE_ALIGNMENT = 128 };
 
@@ -41,7 +40,8 @@ static void grant_stripe(struct weft_connection *connection, int stripe, int rai
         return;
     }
     uint32_t offset = start_of(landing, stripe), length = start_of(landing, stripe + 1) - offset;
-    landing->stripes[stripe] = (struct weft_stripe){WEFT_GRANTED, rail, count_writes(landing, offset, length)};
+    landing->stripes[stripe] =
+        (struct weft_stripe){WEFT_GRANTED, rail, count_writes(landing, offset, length)};
     weft_connection_note(
         connection, rail,
         (struct weft_note){.kind = WEFT_NOTE_GRANT,
@@ -83,8 +83,9 @@ bool weft_landing_await(struct weft_connection *connection, struct weft_header w
         return false;
     }
     int nstripes = count_stripes(connection, wanted.bytes);
-    *landing = (struct weft_landing){in_place ? place : memory->buffer.start, memory, wanted, nstripes,
-                                     .missing = nstripes, .scattering = landing->scattering};
+    *landing = (struct weft_landing){
+        in_place ? place : memory->buffer.start, memory, wanted, nstripes, .missing = nstripes,
+        .scattering = landing->scattering};
     weft_landing_grant(connection);
     return false;
 }
@@ -109,10 +110,10 @@ static void flush(struct weft_connection *connection, int rail, uint32_t stripe)
     if (!operation) return;
     operation->kind = WEFT_FLUSH;
     operation->connection = connection;
-    operation->write = (weft_write_t){
-        .region = region,
-        .address = weft_address_in(landing->memory, region, place_of(landing, (int)stripe)),
-        .immediate = stripe};
+    operation->write =
+        (weft_write_t){.region = region,
+                       .address = weft_address_in(landing->memory, region, place_of(landing, (int)stripe)),
+                       .immediate = stripe};
     weft_operation_start(connection->net, operation);
 }
 
@@ -156,6 +157,5 @@ size_t weft_net_most_extents(const struct weft_net *net, int channels) {
 
 /* A write costs a NIC next to nothing, and a provider in software a system call on each side. */
 size_t weft_net_shortest_extent(const struct weft_net *net) {
-    if (getenv("XS")) return (size_t)atol(getenv("XS"));
-    return net->writes_from_any_memory ? 128 << 10 : 2 << 10;
+    return net->writes_from_any_memory ? 256 << 10 : 2 << 10;
 }
