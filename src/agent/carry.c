@@ -5,10 +5,7 @@
 
 #include <string.h>
 
-/* Below this, stores past the cache would fill too many lines only in part. */
-enum { LEAST_STREAMED_BYTES = 1024 };
-
-enum { LINE_BYTES = 64, PREFETCHED_BYTES = 2048 };
+enum { LINE_BYTES = 64, TURN_BYTES = 512 };
 
 struct slice {
     struct weft_trail extents;
@@ -51,20 +48,36 @@ static struct weft_scattering scattering_of(const struct slicer *slicer, const s
 
 /* ---- Copies, by the host or by the window's GPU ---- */
 
-static void copy(const struct weft_pair *pair, void *to, const void *from, size_t bytes, bool streams) {
+struct copy {
+    char *to;
+    const char *from;
+    size_t bytes;
+};
+
+/* Stores past the cache pay only for whole lines. */
+static void make_copy(const struct weft_pair *pair, struct copy copy, bool streams) {
+    const void *from = copy.from;
+    void *to = copy.to;
     if (pair->window->gpu)
-        weft_mover_add(pair->mover, to, from, bytes);
-    else if (streams && bytes >= LEAST_STREAMED_BYTES)
-        pair->agent->kernels->copy(&(struct weft_operands){&from, NULL, &to, 1, 1, .stream = true}, bytes);
+        weft_mover_add(pair->mover, to, from, copy.bytes);
+    else if (streams && copy.bytes >= TURN_BYTES)
+        pair->agent->kernels->copy(&(struct weft_operands){&from, NULL, &to, 1, 1, .stream = true},
+                                   copy.bytes);
     else
-        memcpy(to, from, bytes);
+        memcpy(to, from, copy.bytes);
 }
 
-/* The CPU cannot guess where the next extent is, and would wait for its translation and its first lines. */
-static void look_ahead(const struct weft_pair *pair, const char *start, size_t bytes, size_t wanted) {
-    if (pair->window->gpu) return;
-    for (size_t at = 0; at < bytes && at < wanted; at += LINE_BYTES) __builtin_prefetch(start + at);
-    __builtin_prefetch(start + bytes - 1);
+static void take_turn(const struct weft_pair *pair, struct copy *copy) {
+    size_t bytes = TURN_BYTES - (uintptr_t)copy->to % LINE_BYTES;
+    if (bytes > copy->bytes) bytes = copy->bytes;
+    make_copy(pair, (struct copy){copy->to, copy->from, bytes}, true);
+    *copy = (struct copy){copy->to + bytes, copy->from + bytes, copy->bytes - bytes};
+}
+
+/* Between memory that is in no cache, a CPU takes a while to get going on each page. With two at a time, it
+ * does not idle meanwhile. */
+static void interleave(const struct weft_pair *pair, struct copy *one, struct copy *other) {
+    while (one->bytes > 0 && other->bytes > 0) take_turn(pair, one), take_turn(pair, other);
 }
 
 static bool finish_copies(struct weft_pair *pair, bool streams) {
@@ -73,13 +86,16 @@ static bool finish_copies(struct weft_pair *pair, bool streams) {
     return status == WEFT_OK || weft_pair_fail(pair, status);
 }
 
+/* Whether the destination is written past the CPU's cache, which it would not fit. */
+static bool is_streamed(const struct weft_pair *pair, const struct weft_cargo *cargo) {
+    return !pair->window->gpu && cargo->bytes >= pair->cluster.l3_bytes / 2;
+}
+
 static bool pack(struct weft_pair *pair, struct slice slice, char *message) {
     char *packed = pair->window->gpu ? weft_mover_staging(pair->mover) : message;
     for (size_t at = 0; at < slice.header.bytes;) {
         struct weft_extent extent = weft_trail_take(&slice.extents, slice.header.bytes - at);
-        const struct weft_extent *next = at + extent.bytes < slice.header.bytes ? slice.extents.next : NULL;
-        if (next) look_ahead(pair, pair->window->start + next->from, next->bytes, PREFETCHED_BYTES);
-        copy(pair, packed + at, pair->window->start + extent.from, extent.bytes, false);
+        make_copy(pair, (struct copy){packed + at, pair->window->start + extent.from, extent.bytes}, false);
         at += extent.bytes;
     }
     if (!finish_copies(pair, false)) return false;
@@ -87,21 +103,28 @@ static bool pack(struct weft_pair *pair, struct slice slice, char *message) {
     return true;
 }
 
-/* From a message, or from the cargo's mapping if that is NULL. */
-static bool unpack(struct weft_pair *pair, const struct weft_cargo *cargo, struct slice slice,
-                   const char *message) {
-    bool streams = cargo->bytes >= pair->cluster.l3_bytes / 2;
-    if (message && pair->window->gpu)
-        message = memcpy(weft_mover_staging(pair->mover), message, slice.header.bytes);
+static bool unpack(struct weft_pair *pair, struct slice slice, const char *packed, bool streams) {
+    if (pair->window->gpu) packed = memcpy(weft_mover_staging(pair->mover), packed, slice.header.bytes);
     for (size_t at = 0; at < slice.header.bytes;) {
         struct weft_extent extent = weft_trail_take(&slice.extents, slice.header.bytes - at);
-        const struct weft_extent *next = at + extent.bytes < slice.header.bytes ? slice.extents.next : NULL;
-        if (next) look_ahead(pair, pair->window->start + next->to, next->bytes, LINE_BYTES);
-        if (next && !message) look_ahead(pair, cargo->mapped + next->from, next->bytes, PREFETCHED_BYTES);
-        copy(pair, pair->window->start + extent.to, message ? message + at : cargo->mapped + extent.from,
-             extent.bytes, streams);
+        make_copy(pair, (struct copy){pair->window->start + extent.to, packed + at, extent.bytes}, streams);
         at += extent.bytes;
     }
+    return finish_copies(pair, streams);
+}
+
+static bool fetch(struct weft_pair *pair, struct slice slice, const char *mapped, bool streams) {
+    struct copy open = {pair->window->start, mapped, 0};
+    for (size_t left = slice.header.bytes; left > 0;) {
+        struct weft_extent extent = weft_trail_take(&slice.extents, left);
+        struct copy next = {pair->window->start + extent.to, mapped + extent.from, extent.bytes};
+        left -= extent.bytes;
+        if (streams) interleave(pair, &open, &next);
+        if (next.bytes == 0) continue;
+        make_copy(pair, open, streams);
+        open = next;
+    }
+    make_copy(pair, open, streams);
     return finish_copies(pair, streams);
 }
 
@@ -149,8 +172,8 @@ static bool copy_from_mapping(struct slicer *slicer) {
     struct weft_pair *pair = slicer->pair;
     const struct weft_node *node = pair->mesh.node;
     while (has_more(slicer))
-        if (!unpack(pair, slicer->cargo, cut(slicer), NULL) || !weft_pair_is_well(pair) ||
-            !weft_neighbour_still_lends(node, &node->neighbours[pair->peer]))
+        if (!fetch(pair, cut(slicer), slicer->cargo->mapped, is_streamed(pair, slicer->cargo)) ||
+            !weft_pair_is_well(pair) || !weft_neighbour_still_lends(node, &node->neighbours[pair->peer]))
             return false;
     return true;
 }
@@ -167,7 +190,8 @@ static struct slice expect_slice(struct slicer *slicer) {
 static bool receive_slice(const struct slicer *slicer, struct slice slice) {
     struct weft_pair *pair = slicer->pair;
     const char *message = weft_pair_await(pair, slice.lane, slice.header);
-    if (!message || (!slice.is_scattered && !unpack(pair, slicer->cargo, slice, message))) return false;
+    if (!message || (!slice.is_scattered && !unpack(pair, slice, message, is_streamed(pair, slicer->cargo))))
+        return false;
     weft_channel_release(slice.lane);
     weft_mesh_wake_peers(&pair->mesh);
     return weft_pair_is_well(pair);

@@ -34,6 +34,14 @@ static void more_than_a_slice(struct rank *self) {
     close_post(&post);
 }
 
+/* A transfer of half the last cache is stored past it, and the job's settings make that cache small. */
+static void pieces_larger_than_the_cache(struct rank *self) {
+    struct post post = open_post(self, 2 * MIB);
+    check_pieces(&post, PAGE, PAGE, 0);
+    check_pieces(&post, 1, 3000, 1);
+    close_post(&post);
+}
+
 static void nics_write_each_page_in_place(struct rank *self) {
     struct post post = open_post(self, window_bytes());
     struct list list = draw_pieces(post.bytes, PAGE, PAGE, 0);
@@ -193,6 +201,8 @@ static void bad_arguments_are_named(struct rank *self) {
     close_post(&post);
 }
 
+#define SMALL_CACHE "HWLOC_SYNTHETIC=l3:1(size=262144)pu:2"
+
 int main(int argc, char **argv) {
     static const struct job on_host[] = {
         ALONE(pieces_of_all_kinds, "aa"),
@@ -203,6 +213,8 @@ int main(int argc, char **argv) {
         ALONE(pieces_of_all_kinds, "ab", .settings = EFA(1) " STRICT_GENERATION=p4d", .long_only = true),
         ALONE(pieces_of_all_kinds, "ab", .settings = "WEFT_PROVIDER=tcp;ofi_rxm", .long_only = true),
         ALONE(pieces_of_all_kinds, "ab", .settings = "WEFT_SOCKET_IFNAME=lo,lo", .long_only = true),
+        ALONE(pieces_larger_than_the_cache, "aa", .settings = SMALL_CACHE),
+        ALONE(pieces_larger_than_the_cache, "aa", .settings = SMALL_CACHE " " LIBRARY),
         ALONE(pages, "aa", .threads = true),
         ALONE(pages, "ab", .settings = EFA(1) " STRICT_CQ=512"),
         ALONE(nics_write_each_page_in_place, "ab", .settings = EFA(1)),
