@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <weft/one_sided.h>
 
 enum { CALLER, OWNER };
@@ -80,6 +81,14 @@ static weft_status_t take_flag(int flag, char **argv, struct flags *flags) {
     }
 }
 
+/* Each of two ranks may have a pool, and a copy of it for the checks. */
+static weft_status_t check_memory(const struct flags *flags) {
+    size_t pool_bytes = TURNS * (size_t)flags->pages * flags->page_bytes;
+    if (4 * pool_bytes / (size_t)sysconf(_SC_PAGESIZE) <= (size_t)sysconf(_SC_PHYS_PAGES)) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT,
+                     "pools of %zu bytes take more memory than this machine has; lower --pages", pool_bytes);
+}
+
 static weft_status_t take_flags(int argc, char **argv, struct flags *flags) {
     static const struct option known[] = {{"pages", required_argument, NULL, FLAG_PAGES},
                                           {"page-bytes", required_argument, NULL, FLAG_PAGE_BYTES},
@@ -94,8 +103,9 @@ static weft_status_t take_flags(int argc, char **argv, struct flags *flags) {
     weft_status_t status = WEFT_OK;
     for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":n:g:h", known, NULL)) != -1;)
         status = take_flag(flag, argv, flags);
-    if (status != WEFT_OK || optind == argc) return status;
-    return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see pages --help", argv[optind]);
+    if (status == WEFT_OK && optind < argc)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see pages --help", argv[optind]);
+    return status == WEFT_OK ? check_memory(flags) : status;
 }
 
 /* ---- Transfers ---- */
@@ -319,7 +329,6 @@ int time_pages(int argc, char **argv) {
     struct flags flags;
     if (take_flags(argc, argv, &flags) != WEFT_OK) return weft_complain("weft-bench", WEFT_EXIT_USAGE);
     if (flags.help) return puts(usage), EXIT_SUCCESS;
-    return weft_join_or_launch(
-        (struct weft_launch){"weft-bench", 0, flags.nnodes, true, run_rank, &flags, false},
-        TURNS * (size_t)flags.pages * flags.page_bytes);
+    struct weft_launch launch = {"weft-bench", .nnodes = flags.nnodes, true, run_rank, &flags};
+    return weft_join_or_launch(launch, 0);
 }

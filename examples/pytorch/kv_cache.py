@@ -140,7 +140,9 @@ def main() -> None:
         outputs = [decode(model, pool, tickets.recv(), options.tokens) for _ in prompts]
     prefiller.join()
 
-    matches = [made == generate_alone(model, given, options.tokens) for given, made in zip(prompts, outputs, strict=True)]
+    matches = [
+        made == generate_alone(model, given, options.tokens) for given, made in zip(prompts, outputs, strict=True)
+    ]
     for text, made, match in zip(PROMPTS, outputs, matches, strict=True):
         print(f"{'same as' if match else 'DIFFERENT from'} one process: {text + tokenizer.decode(made)!r}")
     sys.exit(0 if all(matches) and prefiller.exitcode == 0 else 1)
