@@ -33,7 +33,10 @@ static bool time_out(struct weft_pair *pair, const struct weft_lull *lull) {
 
 /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
 static bool mourn(struct weft_pair *pair, struct weft_lull *lull) {
-    if (!lull->saw_peer_leave) return pair->has_news = lull->saw_peer_leave = true;
+    if (!lull->saw_peer_leave) {
+        pair->has_news = true; /* its last letter may be queued and not yet announced */
+        return lull->saw_peer_leave = true;
+    }
     return weft_pair_fail(pair, weft_fail(WEFT_PEER_FAILED, "%s has destroyed its agent",
                                           weft_control_name(pair->control, pair->peer).text));
 }

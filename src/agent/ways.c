@@ -45,7 +45,7 @@ static void unbind_window(const struct weft_pair *pair, struct weft_binding *bin
 
 /* A mapping would keep a GPU's memory from being freed. Returns false if the channel has no room. */
 static bool recall(struct weft_pair *pair, uint64_t key) {
-    if (!weft_channel_has_room(pair->recalls, sizeof key)) return false;
+    if (!pair->recalls || !weft_channel_has_room(pair->recalls, sizeof key)) return false;
     memcpy(weft_channel_claim(pair->recalls, sizeof key, false), &key, sizeof key);
     weft_channel_post(pair->recalls, (struct weft_header){0, sizeof key});
     return true;

@@ -19,6 +19,7 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
+from typing import TypeAlias
 
 import torch
 
@@ -26,8 +27,8 @@ from . import _adapter
 
 __all__ = ["Agent", "Transfer", "Window", "window_bytes"]
 
-Pieces = torch.Tensor | Sequence[Sequence[int]]
-Indices = torch.Tensor | Sequence[int]
+Pieces: TypeAlias = torch.Tensor | Sequence[Sequence[int]]
+Indices: TypeAlias = torch.Tensor | Sequence[int]
 
 _DESCRIPTOR_BYTES = 160
 _NOTIFICATION_BYTES = 1024
@@ -50,7 +51,7 @@ def _library() -> ctypes.CDLL:
     _adapter._load_library()
     library = ctypes.CDLL(str(_adapter.LIBRARY))
     transfer = [c_void_p, c_char_p, c_void_p, c_size_t, POINTER(_TransferOptions), POINTER(c_void_p)]
-    signatures: dict[str, Sequence[type]] = {
+    signatures: dict[str, Sequence[object]] = {
         "agent_create": [POINTER(c_void_p), POINTER(_AgentOptions)],
         "agent_destroy": [c_void_p],
         "agent_disconnect": [c_void_p, c_char_p],

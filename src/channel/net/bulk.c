@@ -39,6 +39,20 @@ void weft_net_borrow_scattered(struct weft_channel *channel, const struct weft_s
     message_at(bulk, bulk->posted)->extents = source->extents;
 }
 
+/* A write for each extent, or each part of one, that lies in the stripe. The receiver counts them alike. */
+static void write_extents(struct weft_connection *connection, struct weft_large_message *message, int rail,
+                          const struct weft_note *grant, weft_write_t write) {
+    struct weft_trail extents = message->extents;
+    weft_trail_skip(&extents, grant->offset);
+    for (uint64_t left = grant->length; left > 0; left -= write.bytes) {
+        struct weft_extent extent = weft_trail_take(&extents, left);
+        write.source = message->source + extent.from;
+        write.address = grant->address + extent.to;
+        write.bytes = extent.bytes;
+        weft_connection_write(connection, rail, write, &message->unended);
+    }
+}
+
 static void write_stripe(struct weft_connection *connection, struct weft_large_message *message, int rail,
                          const struct weft_note *grant) {
     if (!weft_headers_match(message->header, (struct weft_header){grant->signature, grant->bytes})) return;
@@ -49,22 +63,16 @@ static void write_stripe(struct weft_connection *connection, struct weft_large_m
     }
     connection->remote->sent += !message->started;
     message->started = true;
-    struct weft_extent whole = {grant->offset, 0, grant->length};
-    struct weft_trail extents = {message->extents.next ? message->extents.next : &whole,
-                                 message->extents.taken};
-    if (message->extents.next) weft_trail_skip(&extents, grant->offset);
-    for (uint64_t left = grant->length; left > 0;) {
-        struct weft_extent extent = weft_trail_take(&extents, left);
-        left -= extent.bytes;
-        weft_connection_write(connection, rail,
-                              (weft_write_t){.source = message->source + extent.from,
-                                             .region = region,
-                                             .bytes = extent.bytes,
-                                             .address = grant->address + extent.to,
-                                             .key = grant->key,
-                                             .immediate = WEFT_CELLS + grant->stripe},
-                              &message->unended);
-    }
+    weft_write_t write = {.source = message->source + grant->offset,
+                          .region = region,
+                          .bytes = grant->length,
+                          .address = grant->address,
+                          .key = grant->key,
+                          .immediate = WEFT_CELLS + grant->stripe};
+    if (message->extents.next)
+        write_extents(connection, message, rail, grant, write);
+    else
+        weft_connection_write(connection, rail, write, &message->unended);
 }
 
 void weft_bulk_post(struct weft_connection *connection, struct weft_header header) {
