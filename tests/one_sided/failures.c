@@ -192,13 +192,20 @@ static void an_owner_that_never_answers_is_given_up(struct rank *self) {
 
 /* ---- Networks ---- */
 
+static void expect_closed_keys(void *unused) {
+    (void)unused;
+    EXPECT(count_nic(0).open_registrations[STRICT_HOST] == 0);
+}
+
 /* The caller's NIC holds up what its reads bring, as a slow path would. */
 static void late_writes_land_nowhere(struct rank *self) {
     struct post post = open_post(self, WINDOW);
     if (self->rank == CALLER) {
         struct flood flood = start_flood(&post, READ);
         act_on_nic(STRICT_HOLD, 0);
-        EXPECT_ERROR(weft_wait(start_whole(&post, READ, OWNER, NULL)), WEFT_TIMED_OUT, "(WEFT_TIMEOUT)");
+        weft_request_t request = start_whole(&post, READ, OWNER, NULL);
+        EXPECT_OK(weft_on_done(request, expect_closed_keys, NULL));
+        EXPECT_ERROR(weft_wait(request), WEFT_TIMED_OUT, "(WEFT_TIMEOUT)");
         end_flood(&flood);
         fill_window(&post, 5);
         struct strict_counters counters = act_on_nic(STRICT_RELEASE, 0);

@@ -37,18 +37,25 @@ static int call_and_say(const struct weft_target *target, const void *words, siz
     return fd;
 }
 
+static void expect_no_entry(int fd) {
+    struct weft_notice notice;
+    EXPECT(weft_socket_receive(fd, &notice, sizeof notice, WEFT_NEVER, NULL) && notice.kind == WEFT_REFUSED);
+    weft_fd_close(fd);
+}
+
 static void strangers_harm_nobody(struct rank *self) {
     enum { SILENT = 100 };
     struct post post = open_post(self, 256 * KIB);
     struct weft_target target = target_of(&post);
-    uint64_t junk[64], seed = 0;
+    uint64_t junk[64], seed = 0, keyless[] = {WEFT_MAGIC | (uint64_t)WEFT_PROTOCOL << 32, 0, 0, 1, 0};
     int silent[SILENT], count = self->rank == CALLER ? SILENT : 0;
     for (int i = 0; i < count; i++) {
         for (size_t word = 0; word < LENGTH(junk); word++) junk[word] = draw(&seed);
-        if (i % 2) junk[0] = WEFT_MAGIC | (uint64_t)WEFT_PROTOCOL << 32;
+        if (i % 2) junk[0] = keyless[0];
         weft_fd_close(call_and_say(&target, junk, (size_t)draw_below(&seed, sizeof junk)));
         silent[i] = call_and_say(&target, junk, (size_t)i % 4);
     }
+    expect_no_entry(call_and_say(&target, keyless, sizeof keyless));
     expect_no_harm(&post);
     while (count > 0) weft_fd_close(silent[--count]);
 }
@@ -91,8 +98,8 @@ struct forgery {
     const char *words;
 };
 
-static void expect_refusal(struct weft_window *window, const struct weft_target *target,
-                           struct forgery forgery) {
+static weft_status_t send_order(struct weft_window *window, const struct weft_target *target,
+                                struct forgery forgery) {
     struct weft_order head = {target->pass.number, .nextents = forgery.nextents,
                               .notification_bytes = forgery.notification_bytes};
     struct weft_transfer *transfer = allocate(sizeof *transfer);
@@ -106,8 +113,7 @@ static void expect_refusal(struct weft_window *window, const struct weft_target 
     transfer->order->extents[0] = forgery.first;
     weft_request_init(&request, 1);
     EXPECT(weft_agent_submit(target, transfer) == WEFT_OK);
-    if (weft_request_collect(&request) == WEFT_OK || !strstr(weft_error_text(), forgery.words))
-        FAIL("\"%s\" lacks \"%s\"", weft_error_text(), forgery.words);
+    return weft_request_collect(&request);
 }
 
 static void send_forgeries(const struct weft_target *target) {
@@ -124,7 +130,10 @@ static void send_forgeries(const struct weft_target *target) {
     EXPECT(weft_agent_open(WEFT_ON_HOST, &agent) == WEFT_OK &&
            weft_memory_allocate(PAGE, &memory) == WEFT_OK);
     EXPECT(weft_window_open(agent, memory, PAGE, 0, &window) == WEFT_OK);
-    for (size_t i = 0; i < LENGTH(forgeries); i++) expect_refusal(window, target, forgeries[i]);
+    for (size_t i = 0; i < LENGTH(forgeries); i++)
+        if (send_order(window, target, forgeries[i]) == WEFT_OK ||
+            !strstr(weft_error_text(), forgeries[i].words))
+            FAIL("\"%s\" lacks \"%s\"", weft_error_text(), forgeries[i].words);
     weft_agent_close(agent);
     weft_memory_free(memory);
 }
@@ -134,6 +143,31 @@ static void malformed_orders_are_named(struct rank *self) {
     struct weft_target target = target_of(&post);
     if (self->rank == CALLER) send_forgeries(&target);
     expect_no_harm(&post);
+}
+
+static bool has_pairs(struct weft_agent *agent) {
+    pthread_mutex_lock(&agent->lock);
+    bool any = agent->pairs != NULL;
+    pthread_mutex_unlock(&agent->lock);
+    return any;
+}
+
+/* Two agents with one name stand for a caller whose giving up has not reached the owner. */
+static void a_callers_new_pair_ends_its_old_one(struct rank *self) {
+    struct post post = open_post(self, PAGE);
+    struct weft_target target = target_of(&post);
+    struct weft_agent *agents[2] = {0};
+    for (int i = 0; i < 2 && self->rank == CALLER; i++) {
+        struct weft_window *window = NULL;
+        EXPECT(weft_agent_open(WEFT_ON_HOST, &agents[i]) == WEFT_OK);
+        EXPECT(weft_window_open(agents[i], post.memory, PAGE, 0, &window) == WEFT_OK);
+        agents[i]->caller_name = 1;
+        EXPECT(send_order(window, &target, (struct forgery){1, .first.bytes = 1}) == WEFT_OK);
+    }
+    while (agents[0] && has_pairs(agents[0])) sleep_us(1000);
+    for (int i = 0; i < 2 && agents[i]; i++) weft_agent_close(agents[i]);
+    meet(self);
+    close_post(&post);
 }
 
 static void notifications_are_bounded(struct rank *self) {
@@ -153,6 +187,7 @@ int main(int argc, char **argv) {
         ALONE(strangers_harm_nobody, "aa"),
         ALONE(the_owner_checks_keys_and_ranges, "aa"),
         ALONE(malformed_orders_are_named, "aa"),
+        ALONE(a_callers_new_pair_ends_its_old_one, "aa"),
         ALONE(notifications_are_bounded, "a", .long_only = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
