@@ -2,6 +2,7 @@ add_library(test_post STATIC post.c)
 target_link_libraries(test_post PUBLIC test_support)
 
 weft_add_test(one_sided SOURCES transfers.c USES test_post)
+weft_add_test(one_sided_churn SOURCES churn.c USES test_post)
 weft_add_test(one_sided_failures SOURCES failures.c ../containers/common.c USES test_post test_oracle)
 if(WEFT_HAS_CUDA)
     set(runtime ${WEFT_CUDA_RUNTIME} ${CMAKE_DL_LIBS} rt)
