@@ -91,10 +91,19 @@ static bool is_streamed(const struct weft_pair *pair, const struct weft_cargo *c
     return !pair->window->gpu && cargo->bytes >= pair->cluster.l3_bytes / 2;
 }
 
+/* The CPU cannot guess where the next extent is, and would wait for its pages to be translated. */
+static void look_ahead(const char *window, const struct weft_extent *next) {
+    enum { PAGE_BYTES = 4096, PAGES = 4 };
+    for (size_t at = 0; at < next->bytes && at < PAGES * PAGE_BYTES; at += PAGE_BYTES)
+        __builtin_prefetch(window + next->from + at);
+}
+
 static bool pack(struct weft_pair *pair, struct slice slice, char *message) {
     char *packed = pair->window->gpu ? weft_mover_staging(pair->mover) : message;
     for (size_t at = 0; at < slice.header.bytes;) {
         struct weft_extent extent = weft_trail_take(&slice.extents, slice.header.bytes - at);
+        if (!pair->window->gpu && at + extent.bytes < slice.header.bytes)
+            look_ahead(pair->window->start, slice.extents.next);
         make_copy(pair, (struct copy){packed + at, pair->window->start + extent.from, extent.bytes}, false);
         at += extent.bytes;
     }
