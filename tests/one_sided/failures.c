@@ -265,7 +265,7 @@ int main(int argc, char **argv) {
         ALONE(a_dead_owner_fails_only_its_transfers, "aaa"),
         COSTLY(a_dead_owner_fails_only_its_transfers, "abc"),
         ALONE(a_dead_caller_holds_no_window, "aa", .settings = LIBRARY),
-        COSTLY(a_dead_caller_holds_no_window, "ab"),
+        ALONE(a_dead_caller_holds_no_window, "ab", .long_only = true),
         COSTLY(a_stopped_owner_touches_nothing_later, "ab", .settings = SOON),
         ALONE(a_stopped_caller_touches_nothing_later, "aa", .settings = SOON, .long_only = true),
         ALONE(a_stopped_caller_touches_nothing_later, "ab", .settings = SOON),

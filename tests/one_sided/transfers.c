@@ -208,7 +208,7 @@ int main(int argc, char **argv) {
         COSTLY(pieces_of_all_kinds, "aa"),
         ALONE(pieces_of_all_kinds, "aa", .settings = LIBRARY, .threads = true),
         ALONE(pieces_of_all_kinds, "ab"),
-        COSTLY(pieces_of_all_kinds, "ab", .unruly = true),
+        ALONE(pieces_of_all_kinds, "ab", .unruly = true, .long_only = true),
         COSTLY(pieces_of_all_kinds, "ab", .settings = EFA(3)),
         ALONE(pieces_of_all_kinds, "ab", .settings = EFA(1) " STRICT_GENERATION=p4d", .long_only = true),
         ALONE(pieces_of_all_kinds, "ab", .settings = "WEFT_PROVIDER=tcp;ofi_rxm", .long_only = true),
