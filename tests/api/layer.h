@@ -58,11 +58,4 @@ void check_layer(const struct rank *self, struct design design);
 /* A call's status, or else that of the communicator once the stream is past the call. */
 weft_status_t outcome_of(weft_comm_t comm, weft_status_t status);
 
-/* ThreadSanitizer starts jobs slowly, and sees no race between processes. */
-#ifdef __SANITIZE_THREAD__
-#define LESSER_JOB(...) JOB(__VA_ARGS__, .long_only = true)
-#else
-#define LESSER_JOB(...) JOB(__VA_ARGS__)
-#endif
-
 #endif

@@ -191,14 +191,14 @@ static void wide_partials_round_once(struct rank *self) {
 int main(int argc, char **argv) {
     /* A peer orders two blocks of a kernel in place, which ThreadSanitizer sees only within a process. */
     const struct job jobs[] = {
-        JOB(deterministic_bits_depend_on_nothing_else, "aaaa"),
-        JOB(deterministic_bits_depend_on_nothing_else, "ababaab"),
+        LESSER_JOB(deterministic_bits_depend_on_nothing_else, "aaaa"),
+        LESSER_JOB(deterministic_bits_depend_on_nothing_else, "ababaab"),
         JOB(deterministic_bits_survive_a_hierarchy, "aabbcc"),
-        JOB(deterministic_bits_survive_a_hierarchy, "aaaabbb"),
-        JOB(deterministic_bits_survive_a_hierarchy, "aaaabbc"),
+        LESSER_JOB(deterministic_bits_survive_a_hierarchy, "aaaabbb"),
+        LESSER_JOB(deterministic_bits_survive_a_hierarchy, "aaaabbc"),
         JOB(an_option_sets_the_mode, "aaaa"),
-        JOB(special_values_in_any_order, "aaaaa"),
-        JOB(averages_do_not_overflow, "aaaaa"),
+        LESSER_JOB(special_values_in_any_order, "aaaaa"),
+        LESSER_JOB(averages_do_not_overflow, "aaaaa"),
         JOB(ranks_and_runs_agree_within_the_bound, "aaaaaa", .threads = on_gpu()),
         JOB(wide_partials_round_once, "aaaaa"),
     };

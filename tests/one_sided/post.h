@@ -17,11 +17,7 @@ enum direction { WRITE, READ };
 #define PAGE (16 * KIB)
 
 #define ALONE(function, ...) JOB(function, __VA_ARGS__, .unjoined = true)
-#ifdef __SANITIZE_THREAD__ /* under which some jobs take many times as long */
-#define COSTLY(...) ALONE(__VA_ARGS__, .long_only = true)
-#else
-#define COSTLY(...) ALONE(__VA_ARGS__)
-#endif
+#define COSTLY(...) LESSER_JOB(__VA_ARGS__, .unjoined = true)
 
 #define LIBRARY "TEST_LIBRARY_MEMORY=1"
 #define EFA(nics) "STRICT_NICS=" #nics
