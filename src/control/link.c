@@ -117,13 +117,13 @@ static bool make_room(struct weft_control *control) {
     return weft_allow_more_descriptors(2 * control->options.nranks + MOST_STRANGERS);
 }
 
-static uint64_t proof_between(const struct weft_control *control, enum weft_purpose purpose, int from,
+static uint64_t proof_between(const struct weft_control *control, enum weft_proof_use purpose, int from,
                               int to) {
     return weft_proof(control->roster.job, purpose, (uint64_t)from, (uint64_t)to);
 }
 
 static void introduce(struct weft_control *control, struct link *link, int peer, bool is_lifeline,
-                      enum weft_purpose purpose) {
+                      enum weft_proof_use purpose) {
     int rank = control->options.rank;
     link->peer = peer;
     link->is_lifeline = is_lifeline;

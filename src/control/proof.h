@@ -13,7 +13,7 @@ struct weft_key {
 uint64_t weft_siphash(struct weft_key key, const void *data, size_t bytes);
 
 /* A proof that was made for one purpose is of no use for another. */
-enum weft_purpose {
+enum weft_proof_use {
     WEFT_FOR_GUEST,
     WEFT_FOR_ROOT,
     WEFT_FOR_DIALLER,
@@ -24,7 +24,7 @@ enum weft_purpose {
     WEFT_FOR_WINDOW,
 };
 
-static inline uint64_t weft_proof(struct weft_key key, enum weft_purpose purpose, uint64_t first,
+static inline uint64_t weft_proof(struct weft_key key, enum weft_proof_use purpose, uint64_t first,
                                   uint64_t second) {
     return weft_siphash(key, (uint64_t[]){purpose, first, second}, 3 * sizeof first);
 }

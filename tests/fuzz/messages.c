@@ -45,7 +45,7 @@ static void append_card(struct message *message, int rank) {
 
 /* ---- The rendezvous ---- */
 
-static uint64_t rendezvous_proof(enum weft_purpose purpose) {
+static uint64_t rendezvous_proof(enum weft_proof_use purpose) {
     return weft_proof(stage.key, purpose, RANDOM_WORD, RANDOM_WORD);
 }
 
