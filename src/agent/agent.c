@@ -19,12 +19,12 @@ static weft_status_t start_pair(struct weft_agent *agent, struct weft_pair *pair
     return WEFT_OK;
 }
 
-static void abort_pair(struct weft_pair *pair, const char *deed) {
+static void abort_pair(struct weft_pair *pair, weft_status_t status, const char *deed) {
     char message[WEFT_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s %s", weft_control_name(pair->control, pair->rank).text, deed);
     pair->is_retired = true;
     pair->fault.aborted = true;
-    weft_control_fail(pair->control, WEFT_ABORTED, message);
+    weft_control_fail(pair->control, status, message);
 }
 
 static bool is_with(const struct weft_pair *pair, int rank, uint64_t peer_name) {
@@ -127,7 +127,7 @@ void weft_agent_open_pair(struct weft_pair *pair) {
     pthread_mutex_lock(&agent->lock);
     pair->is_open = true;
     for (struct weft_pair *earlier; pair->rank == WEFT_OWNER && (earlier = find_earlier(pair));) {
-        abort_pair(earlier, "was called on anew");
+        abort_pair(earlier, WEFT_ABORTED, "was called on anew");
         pthread_cond_wait(&agent->changed, &agent->lock);
     }
     pthread_mutex_unlock(&agent->lock);
@@ -162,7 +162,7 @@ void weft_agent_end_pair(struct weft_pair *pair) {
 void weft_agent_abort_pairs(struct weft_agent *agent, const uint64_t *name) {
     pthread_mutex_lock(&agent->lock);
     for (struct weft_pair *pair = agent->pairs; pair; pair = pair->next)
-        if (!name || is_with(pair, WEFT_CALLER, *name)) abort_pair(pair, "has disconnected");
+        if (!name || is_with(pair, WEFT_CALLER, *name)) abort_pair(pair, WEFT_ABORTED, "has disconnected");
     pthread_mutex_unlock(&agent->lock);
 }
 
@@ -200,7 +200,7 @@ static void end_pairs(struct weft_agent *agent) {
 
     pthread_mutex_lock(&agent->lock);
     for (struct weft_pair *pair = agent->pairs; pair; pair = pair->next) {
-        if (!pair->is_open) abort_pair(pair, "has destroyed its agent");
+        if (!pair->is_open) abort_pair(pair, WEFT_PEER_FAILED, "has destroyed its agent");
         weft_pair_alert(pair, &agent->is_closing);
     }
     while (agent->running > 0) pthread_cond_wait(&agent->changed, &agent->lock);

@@ -170,6 +170,28 @@ static void a_callers_new_pair_ends_its_old_one(struct rank *self) {
     close_post(&post);
 }
 
+/* The caller goes no further than the rendezvous. */
+static void an_owner_leaves_amid_a_meeting(struct rank *self) {
+    struct post post = open_post(self, PAGE);
+    struct weft_target target = target_of(&post);
+    struct weft_agent *agent = NULL;
+    struct weft_pair *pair = NULL;
+    if (self->rank == CALLER) {
+        EXPECT(weft_agent_open(WEFT_ON_HOST, &agent) == WEFT_OK);
+        EXPECT(weft_pair_create(agent, WEFT_CALLER, &pair) == WEFT_OK);
+        EXPECT(weft_door_knock(&pair->settings, &target.pass, 1, &pair->fault, &pair->id) == WEFT_OK);
+        EXPECT(weft_control_meet(pair->control, &pair->id, NULL) == WEFT_OK);
+    }
+    meet(self);
+    close_post(&post);
+    if (!pair) return;
+    while (weft_fault_status(&pair->fault) == WEFT_OK) sleep_us(1000);
+    EXPECT(weft_fault_status(&pair->fault) == WEFT_PEER_FAILED);
+    weft_control_take_leave(pair->control);
+    weft_pair_free(pair);
+    weft_agent_close(agent);
+}
+
 static void notifications_are_bounded(struct rank *self) {
     struct post post = open_post(self, PAGE);
     struct list none = {0};
@@ -184,11 +206,9 @@ static void notifications_are_bounded(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        ALONE(strangers_harm_nobody, "aa"),
-        ALONE(the_owner_checks_keys_and_ranges, "aa"),
-        ALONE(malformed_orders_are_named, "aa"),
-        ALONE(a_callers_new_pair_ends_its_old_one, "aa"),
-        ALONE(notifications_are_bounded, "a", .long_only = true),
+        ALONE(strangers_harm_nobody, "aa"),          ALONE(the_owner_checks_keys_and_ranges, "aa"),
+        ALONE(malformed_orders_are_named, "aa"),     ALONE(a_callers_new_pair_ends_its_old_one, "aa"),
+        ALONE(an_owner_leaves_amid_a_meeting, "aa"), ALONE(notifications_are_bounded, "a", .long_only = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }
