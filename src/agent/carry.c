@@ -177,13 +177,25 @@ bool weft_carry_settle(struct weft_pair *pair) {
 
 /* ---- Receiving ---- */
 
+/* The source sees nothing move, so a letter now and then keeps it from timing out. */
+static void show_progress(const struct weft_pair *pair, int64_t *shown) {
+    const int64_t between_letters = 50 * WEFT_MILLISECOND;
+    int64_t now = weft_now();
+    if (*shown == 0) *shown = now;
+    if (now - *shown < between_letters) return;
+    *shown = now;
+    weft_send_letter(&pair->mesh, pair->peer, (struct weft_letter){.kind = WEFT_LETTER_KNOCK});
+}
+
 static bool copy_from_mapping(struct slicer *slicer) {
     struct weft_pair *pair = slicer->pair;
     const struct weft_node *node = pair->mesh.node;
-    while (has_more(slicer))
+    for (int64_t shown = 0; has_more(slicer);) {
+        show_progress(pair, &shown);
         if (!fetch(pair, cut(slicer), slicer->cargo->mapped, is_streamed(pair, slicer->cargo)) ||
             !weft_pair_is_well(pair) || !weft_neighbour_still_lends(node, &node->neighbours[pair->peer]))
             return false;
+    }
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { FLOOD = 200 };
@@ -81,6 +82,22 @@ static void an_idle_owner_is_roused(struct rank *self) {
     check_pieces(&post, PAGE, PAGE, 0);
     sleep_us(1300000);
     check_pieces(&post, PAGE, PAGE, 1);
+    close_post(&post);
+}
+
+/* The source has no part in it, and so no other sign that it goes on. */
+static void a_long_mapped_copy_does_not_time_out(struct rank *self) {
+    struct post post = open_post(self, WINDOW);
+    time_t took = 0; /* in ticks of a second, so two are more than the timeout */
+    for (size_t count = 1024; self->rank == CALLER && took < 2; count *= 2) {
+        struct list list = {allocate(count * sizeof *list.pieces), count};
+        for (size_t i = 0; i < count; i++) list.pieces[i] = (weft_piece_t){0, 0, post.bytes};
+        time_t start = time(NULL);
+        EXPECT_OK(weft_wait(start_transfer(&post, WRITE, &post.descriptors[OWNER], list, NULL)));
+        took = time(NULL) - start;
+        free(list.pieces);
+    }
+    meet(self);
     close_post(&post);
 }
 
@@ -262,6 +279,8 @@ int main(int argc, char **argv) {
         ALONE(an_owner_leaves, "aa"),
         COSTLY(an_owner_leaves, "ab", .unruly = true),
         ALONE(an_idle_owner_is_roused, "ab", .long_only = true),
+        ALONE(a_long_mapped_copy_does_not_time_out, "aa", .settings = LIBRARY " WEFT_TIMEOUT=1",
+              .long_only = true),
         ALONE(a_dead_owner_fails_only_its_transfers, "aaa"),
         COSTLY(a_dead_owner_fails_only_its_transfers, "abc"),
         ALONE(a_dead_caller_holds_no_window, "aa", .settings = LIBRARY),
