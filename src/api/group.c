@@ -287,8 +287,15 @@ weft_status_t weft_request_create(weft_request_t *request) {
     return WEFT_OK;
 }
 
+weft_status_t weft_request_check_process(const char *function, weft_request_t request) {
+    if (request->generation == weft_generation()) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE,
+                     "%s: the request belongs to the process that this one was forked from", function);
+}
+
 weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context), void *context) {
     if (!request || !notify) return weft_refuse_null(request ? "the function" : "the request");
+    if (weft_request_check_process(__func__, request) != WEFT_OK) return WEFT_INVALID_USAGE;
     return weft_request_on_done(request, notify, context)
                ? WEFT_OK
                : weft_fail(WEFT_INVALID_USAGE, "%s: the request has such a function already", __func__);
@@ -296,12 +303,14 @@ weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context)
 
 weft_status_t weft_test(weft_request_t request, int *done) {
     if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
+    if (weft_request_check_process(__func__, request) != WEFT_OK) return WEFT_INVALID_USAGE;
     *done = weft_request_is_done(request);
     return WEFT_OK;
 }
 
 weft_status_t weft_wait(weft_request_t request) {
     if (!request) return weft_refuse_null("the request");
+    if (weft_request_check_process(__func__, request) != WEFT_OK) return WEFT_INVALID_USAGE;
     struct started_group *started = (struct started_group *)request;
     weft_status_t status = weft_request_collect(request);
     free_calls(started->calls);

@@ -220,7 +220,8 @@ weft_status_t weft_read(weft_window_t local, const weft_descriptor_t *remote, co
 weft_status_t weft_test_within(weft_request_t request, double seconds, int *done) {
     int64_t patience = 0;
     if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
-    weft_status_t status = weft_take_seconds(__func__, seconds, &patience);
+    weft_status_t status = weft_request_check_process(__func__, request);
+    if (status == WEFT_OK) status = weft_take_seconds(__func__, seconds, &patience);
     if (status != WEFT_OK) return status;
     int64_t deadline = weft_now() + patience;
     struct timespec until = weft_timespec(deadline);

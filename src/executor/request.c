@@ -1,11 +1,14 @@
 #include "executor/request.h"
 
+#include "base/process.h"
+
 #include <stdio.h>
 
 void weft_request_init(struct weft_request *request, size_t operations) {
     pthread_mutex_init(&request->lock, NULL);
     pthread_cond_init(&request->done, NULL);
     request->pending = operations;
+    request->generation = weft_generation();
     request->notify = NULL;
     request->status = WEFT_OK;
 }

@@ -11,6 +11,7 @@ struct weft_request {
     pthread_mutex_t lock;
     pthread_cond_t done;
     size_t pending;
+    unsigned generation;
     void (*notify)(void *context); /* or NULL */
     void *context;
     weft_status_t status; /* of the first failure */

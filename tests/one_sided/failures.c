@@ -272,6 +272,28 @@ static void a_child_neither_uses_nor_harms_the_agent(struct rank *self) {
     close_post(&post);
 }
 
+static void a_child_does_not_wait_for_its_parents_transfer(struct rank *self) {
+    struct post post = open_post(self, PAGE);
+    if (self->rank == CALLER) {
+        stop(&post, OWNER);
+        weft_request_t request = start_whole(&post, WRITE, OWNER, NULL);
+        pid_t child = start_child();
+        if (child == 0) {
+            int done = 0;
+            EXPECT_ERROR(weft_test(request, &done), WEFT_INVALID_USAGE, "forked from");
+            EXPECT_ERROR(weft_test_within(request, 1, &done), WEFT_INVALID_USAGE, "forked from");
+            EXPECT_ERROR(weft_on_done(request, free, NULL), WEFT_INVALID_USAGE, "forked from");
+            EXPECT_ERROR(weft_wait(request), WEFT_INVALID_USAGE, "forked from");
+            _exit(0);
+        }
+        wake(&post, OWNER);
+        EXPECT(reap(child) == 0);
+        EXPECT_OK(weft_wait(request));
+    }
+    meet(self);
+    close_post(&post);
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         ALONE(callers_come_and_go, "aa", .settings = LIBRARY),
@@ -295,6 +317,7 @@ int main(int argc, char **argv) {
         ALONE(pages_go_round_a_failing_rail, "ab", .settings = EFA(2) " WEFT_RAIL_TIMEOUT=300ms"),
         COSTLY(a_window_that_nics_refuse_is_copied, "ab", .settings = EFA(1)),
         ALONE(a_child_neither_uses_nor_harms_the_agent, "aa"),
+        ALONE(a_child_does_not_wait_for_its_parents_transfer, "aa"),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }
