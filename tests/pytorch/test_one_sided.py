@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import signal
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -129,6 +130,33 @@ def test_closing_ends_another_threads_receive(_):
     agent.close()
     thread.join()
     assert errors[0].match("is closed")
+
+
+@on_ranks("a", backend=None)
+def test_a_signal_handler_may_close_the_agent(_):
+    agent, tensor = Agent(), torch.zeros(4)
+    storage = weakref.ref(tensor.untyped_storage())
+    agent.register(tensor)
+    del tensor
+    signal.signal(signal.SIGALRM, lambda *_: agent.close())
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    with pytest.raises(RuntimeError, match="is closed"):
+        agent.receive()
+    assert storage() is None
+
+
+@on_ranks("a", backend=None)
+def test_a_forked_child_may_exit_through_the_agents_block(_):
+    child = None
+    try:
+        with Agent():
+            child = os.fork()
+            if child == 0:
+                sys.exit()
+    finally:
+        if child == 0:
+            os._exit(sys.exc_info()[0] is not SystemExit)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_the_constants_are_the_headers():

@@ -166,24 +166,24 @@ class _Holdings:
         self.storages: dict[int | None, torch.UntypedStorage] = {}  # by window
         self.transfers: collections.deque[Transfer] = collections.deque()
         self.changed = threading.Condition()
-        self.calls = 0
+        self.callers: list[int] = []  # the thread of each call under way
+        self.is_closing = False
         self.process = os.getpid()
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[c_void_p]:
+    def in_use(self) -> Iterator[c_void_p | None]:
         if self.process != os.getpid():
             raise RuntimeError("the agent belongs to the process that this one was forked from")
         with self.changed:
-            handle = self.handle
-            if handle is None:
-                raise RuntimeError("the agent is closed")
-            self.calls += 1
+            self.callers.append(threading.get_ident())
         try:
-            yield handle
+            if self.is_closing:
+                raise RuntimeError("the agent is closed")
+            yield self.handle
         finally:
             with self.changed:
-                self.calls -= 1
-                self.changed.notify_all()
+                self.callers.remove(threading.get_ident())
+                self._destroy_if_due()
 
     def follow(self, transfer: Transfer) -> None:
         """Each request has to be collected, also one that the program drops."""
@@ -196,8 +196,17 @@ class _Holdings:
         if self.process != os.getpid():
             return
         with self.changed:
-            handle, self.handle = self.handle, None
-            self.changed.wait_for(lambda: self.calls == 0)
+            self.is_closing = True
+            self._destroy_if_due()
+            if threading.get_ident() not in self.callers:  # as it is when a signal's handler interrupts a call
+                self.changed.wait_for(lambda: self.handle is None)
+
+    def _destroy_if_due(self) -> None:
+        """The last call to end does it, so it happens also if `close` cannot wait, or is interrupted."""
+        if not self.is_closing or self.callers or self.handle is None:
+            return
+        handle, self.handle = self.handle, None
+        self.changed.notify_all()
         _library().weft_agent_destroy(handle)
         self.storages.clear()
         while self.transfers:
@@ -217,10 +226,13 @@ class Agent:
         handle = c_void_p()
         _check(_library().weft_agent_create(byref(handle), _AgentOptions(ctypes.sizeof(_AgentOptions), ordinal)))
         self._holdings = _Holdings(handle)
-        self._close = weakref.finalize(self, self._holdings.close)
+        weakref.finalize(self, self._holdings.close)
 
     def register(self, tensor: torch.Tensor, *, readable: bool = True, writable: bool = True) -> Window:
-        """The flags say what peers may do. It keeps the tensor's memory, which must not be resized meanwhile."""
+        """The flags say what peers may do. It keeps the tensor's memory, which must not move meanwhile.
+
+        `resize_` would move it, and so would `share_memory_`, which sending it through `multiprocessing` calls.
+        """
         if tensor.device.type != "cpu" and tensor.device != self.device:
             raise ValueError(f"the tensor is on {tensor.device}, but the agent is on {self.device}")
         if tensor.layout != torch.strided or not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
@@ -250,13 +262,13 @@ class Agent:
 
     def close(self) -> None:
         """Waits for the transfers under way, and ends all windows. The interpreter's exit does so too."""
-        self._close()
+        self._holdings.close()
 
     def __enter__(self) -> Agent:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind and self._close.alive:
+        if kind and not self._holdings.is_closing and self._holdings.process == os.getpid():
             self.disconnect()
         self.close()
 
@@ -296,7 +308,9 @@ class Window:
         with self._lock:
             handle, self._handle = self._handle, None
         holdings = self.agent._holdings
-        if handle is not None and holdings.handle is not None:
+        if holdings.is_closing:
+            holdings.close()  # until another thread's has ended, peers may still write
+        elif handle is not None:
             with holdings.in_use():
                 storage = holdings.storages.pop(handle.value)  # first, since a new window may get the same handle
                 _check(_library().weft_window_deregister(handle))
