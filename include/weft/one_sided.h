@@ -4,9 +4,9 @@
  * agent reach that window. Agents need no communicator: they meet at their first transfer, and part when
  * either ends.
  *
- * Errors    As in weft.h, but a failure never breaks an agent. It ends the transfer that meets it, and if it
- *           is the peer's or the link's, the others that are then unfinished with that peer. A later
- *           transfer starts afresh.
+ * Errors    As in weft.h, but a failure never breaks an agent. A refusal, as of a stale descriptor, ends one
+ *           transfer. Any other failure, such as the peer's, the link's or a stream's, also ends the others
+ *           that are then unfinished with that peer. A later transfer starts afresh.
  * Memory    The pieces of a transfer are Weft's from the call until its request is done. After
  *           WEFT_INVALID_ARGUMENT or WEFT_INVALID_USAGE none was touched. After another failure the
  *           destination's are undefined.
