@@ -127,8 +127,12 @@ static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shap
         has_switch && weft_switch_can_reduce(shape->type, shape->op, question.partial_bytes);
     const struct weft_algorithm *algorithm = choose(recipes, shape, &question).algorithm;
     const char *name = weft_algorithm_name(algorithm);
-    return (struct weft_gpu_plan){algorithm, name, question.partial_bytes, algorithm->in_switch,
-                                  strcmp(name, "one_shot") == 0};
+    return (struct weft_gpu_plan){algorithm,
+                                  name,
+                                  question.partial_bytes,
+                                  algorithm->in_switch,
+                                  strcmp(name, "one_shot") == 0,
+                                  weft_moves_rows(shape) && algorithm->needs == WEFT_NEEDS_NOTHING};
 }
 
 static weft_status_t build_for_gpu(void *context, const void *algorithm, int root,

@@ -24,7 +24,8 @@ struct weft_gpu_plan {
     const char *name;
     size_t partial_bytes;
     bool in_switch;
-    bool is_one_shot; /* an all-reduce in which each rank sends all to all, and sums by position */
+    bool is_one_shot;    /* an all-reduce in which each rank sends all to all, and sums by position */
+    bool spreads_to_all; /* a dispatch or a combine in which no rank relays */
 };
 
 struct weft_gpu_planning {

@@ -20,7 +20,7 @@ static weft_status_t find_program(struct weft_gpu_executor *gpu, const struct we
     struct weft_gpu_program *program = malloc(sizeof *program);
     if (!program) return weft_fail_memory("a schedule");
     *program = (struct weft_gpu_program){gpu->programs, plan->algorithm, shape->root, averages,
-                                         .meets_all = meets_all(shape->collective)};
+                                         .meets_all = meets_all(shape->collective) || plan->spreads_to_all};
     weft_status_t status = weft_gpu_write_program(gpu, program);
     if (status != WEFT_OK) return free(program), status;
     *found = gpu->programs = program;
