@@ -5,10 +5,19 @@
 
 #include <stdlib.h>
 
+static weft_status_t check_access(const struct weft_window *window) {
+    if (!(window->access & WEFT_PEERS_WRITE) ||
+        (weft_is_writable(window->start) && weft_is_writable(window->start + window->bytes - 1)))
+        return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT,
+                     "the buffer (%p, %zu bytes) is read-only, so peers cannot be allowed to write it",
+                     (void *)window->start, window->bytes);
+}
+
 /* The host cannot read a GPU's memory, which tells the two apart with no CUDA call. */
 static weft_status_t locate(struct weft_window *window) {
     if (weft_is_readable(window->start) && weft_is_readable(window->start + window->bytes - 1))
-        return WEFT_OK;
+        return check_access(window);
     int device = window->agent->device;
     if (device != WEFT_ON_HOST)
         return weft_gpu_window_open(device, window->start, window->bytes, &window->gpu);

@@ -157,3 +157,12 @@ bool weft_is_readable(const void *address) {
     uintptr_t word = (uintptr_t)address / sizeof other * sizeof other;
     return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &other, 0) >= 0 || errno != EFAULT;
 }
+
+/* This one atomically ors the word with 0, and would wake its waiters only if it were -1. */
+bool weft_is_writable(void *address) {
+    uint32_t other = 0;
+    uintptr_t word = (uintptr_t)address / sizeof other * sizeof other;
+    return syscall(SYS_futex, &other, FUTEX_WAKE_OP_PRIVATE, 0, 0L, word,
+                   FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, -1)) >= 0 ||
+           errno != EFAULT;
+}

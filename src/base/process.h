@@ -38,6 +38,9 @@ weft_status_t weft_thread_start(pthread_t *thread, const char *name, void *(*run
 /* Whether the CPU could read this byte, found without a fault. */
 bool weft_is_readable(const void *address);
 
+/* The same for writing. It changes no bit, but makes a private page the process's own. */
+bool weft_is_writable(void *address);
+
 /* Unpredictable, and never 0. */
 uint64_t weft_random(void);
 

@@ -193,6 +193,8 @@ static void bad_arguments_are_named(struct rank *self) {
     EXPECT_REFUSED(weft_window_register(post.agent, post.memory, 1, 4, &window), "the access is 4");
     EXPECT_REFUSED(weft_window_register(post.agent, (void *)4096, 1, 0, &window), "is not all");
     EXPECT_REFUSED(weft_window_register(post.agent, post.memory, (size_t)1 << 50, 0, &window), "is not all");
+    EXPECT_REFUSED(weft_window_register(post.agent, (void *)"constant", 8, WEFT_PEERS_WRITE, &window),
+                   "is read-only");
     EXPECT_REFUSED(weft_agent_receive(post.agent, -1, text, &bytes), "not 0 or more");
     EXPECT_OK(weft_agent_receive(post.agent, 0.001, text, &bytes));
     EXPECT_OK(weft_descriptor_bytes(post.descriptors, &bytes));
