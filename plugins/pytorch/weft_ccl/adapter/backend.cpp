@@ -49,7 +49,8 @@ Backend::Handle Backend::subgroup(StoreHandle store, const std::vector<int> &ran
                           static_cast<int>(own - ranks.begin()),
                           static_cast<int>(ranks.size()),
                           options ? options->timeout : parent.timeout,
-                          {}, GroupOptions::deterministic_or(options.get(), parent.deterministic)};
+                          {},
+                          GroupOptions::deterministic_or(options.get(), parent.deterministic)};
     for (int rank : ranks) child.global_ranks.push_back(parent.global_rank(checked_rank("member", rank)));
     return c10::make_intrusive<Backend>(child);
 }
@@ -72,7 +73,8 @@ Backend::Handle Backend::shrink(const std::vector<int64_t> &excluded, int flags,
 Backend::Handle Backend::merge(const StoreHandle &store, const OptionsHandle &options, const int &rank,
                                const int &size) {
     int deterministic = GroupOptions::deterministic_or(options.get(), group_.identity().deterministic);
-    return c10::make_intrusive<Backend>(Group::Identity{name_, store, rank, size, options->timeout, {}, deterministic});
+    return c10::make_intrusive<Backend>(
+        Group::Identity{name_, store, rank, size, options->timeout, {}, deterministic});
 }
 
 void Backend::eagerConnectSingleDevice(at::Device device) {

@@ -19,7 +19,8 @@ std::string describe_ranks(const std::vector<int64_t> &ranks) {
 }
 
 Meeting meeting_of(const Group::Identity &group, std::string key, int device) {
-    return {group.store, "weft/" + std::move(key), group.rank, group.size, device, group.timeout, group.deterministic};
+    return {group.store,   "weft/" + std::move(key), group.rank, group.size, device,
+            group.timeout, group.deterministic};
 }
 
 void await_stream(c10::Stream stream, milliseconds timeout) {

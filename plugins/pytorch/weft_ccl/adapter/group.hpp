@@ -17,7 +17,7 @@ class Group {
         int rank, size;
         milliseconds timeout;              /* negative for WEFT_TIMEOUT */
         std::vector<int64_t> global_ranks; /* empty for the world */
-        int deterministic; /* as for weft_options_t */
+        int deterministic;                 /* as for weft_options_t */
 
         int64_t global_rank(int member) const {
             return global_ranks.empty() ? member : global_ranks[member];

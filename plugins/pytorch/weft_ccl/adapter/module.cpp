@@ -16,10 +16,11 @@ namespace {
 namespace py = pybind11;
 
 c10::intrusive_ptr<Backend> create(std::string name, Backend::StoreHandle store, int rank, int size,
-                                   std::optional<milliseconds> timeout, std::vector<int64_t> global_ranks, const GroupOptions *options) {
-    return c10::make_intrusive<Backend>(Group::Identity{std::move(name), std::move(store), rank, size,
-                                                        timeout.value_or(c10d::kUnsetTimeout),
-                                                        std::move(global_ranks), GroupOptions::deterministic_or(options, -1)});
+                                   std::optional<milliseconds> timeout, std::vector<int64_t> global_ranks,
+                                   const GroupOptions *options) {
+    return c10::make_intrusive<Backend>(
+        Group::Identity{std::move(name), std::move(store), rank, size, timeout.value_or(c10d::kUnsetTimeout),
+                        std::move(global_ranks), GroupOptions::deterministic_or(options, -1)});
 }
 
 /* No allocator keeps this memory for the kernels that still use it. A deleter must not throw. */
