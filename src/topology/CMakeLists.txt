@@ -1,4 +1,4 @@
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.5)
-weft_add_part(topology SOURCES attachment.c cluster.c hardware.c interface.c kernel.c layout.c place.c tour.c
+weft_add_part(topology SOURCES attachment.c cluster.c hardware.c interface.c kernel.c layout.c place.c tour.c turns.c
               USES weft_base PkgConfig::hwloc)
 add_subdirectory(machine)

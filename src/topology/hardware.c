@@ -8,7 +8,7 @@
 static hwloc_topology_t this_machine;
 
 /* Start-up waits for this, so it leaves out all that no one reads, and I/O devices above all. */
-static void load_this_machine(void) {
+static void load_tree(void) {
     /* With the disallowed CPUs, the tree stays true when the process's cpuset changes. */
     unsigned long flags = HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING;
 #if HWLOC_API_VERSION >= 0x20800
@@ -25,6 +25,13 @@ static void load_this_machine(void) {
             this_machine = tree;
         else
             hwloc_topology_destroy(tree);
+    }
+}
+
+static void load_this_machine(void) {
+    if (weft_hwloc_enter()) {
+        load_tree();
+        weft_hwloc_leave();
     }
     if (!this_machine)
         weft_log(WEFT_LOG_WARN, "hwloc cannot read this machine, so its cache sizes are guesses");

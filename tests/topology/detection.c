@@ -1,5 +1,6 @@
 /* Detection, with server.xml in place of the hardware and a double in place of NVML. */
 #include "topology/machine/sources.h"
+#include "topology/probes.h"
 #include "topology/sample.h"
 
 #include <ftw.h>
@@ -7,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define ALL_GPUS "0000:10:01.0 0000:10:02.0 0000:90:01.0 0000:90:02.0"
 
@@ -152,6 +155,21 @@ static void sysfs_gives_rates_kinds_and_states(void **state) {
     weft_machine_free(&machine);
 }
 
+static void a_child_that_was_forked_midway_does_without_hwloc(void **state) {
+    (void)state;
+    int status = -1;
+    assert_true(weft_hwloc_enter());
+    pid_t child = fork();
+    if (child == 0) {
+        struct weft_machine machine;
+        _exit(weft_hardware() || weft_machine_detect(NULL, &machine) != WEFT_OK ||
+              !guessed(&machine, "forked") || machine.ngpus != 4);
+    }
+    weft_hwloc_leave();
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(links_reach_switches_seen_or_not, reset),
@@ -159,6 +177,7 @@ int main(void) {
         cmocka_unit_test_setup(a_clique_needs_a_finished_fabric_with_an_id, reset),
         cmocka_unit_test_setup(nvml_and_hwloc_may_see_different_gpus, reset),
         cmocka_unit_test_setup(a_hint_moves_devices_and_keeps_what_was_detected, reset),
+        cmocka_unit_test_setup(a_child_that_was_forked_midway_does_without_hwloc, reset),
         cmocka_unit_test(sysfs_gives_rates_kinds_and_states)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,9 @@
 /* This machine. What hwloc finds goes through its XML, so that one reader serves files and detection alike.
  */
 #include "topology/machine/sources.h"
+#include "topology/probes.h"
 
 #include <hwloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,17 +59,6 @@ static weft_status_t apply_file(const char *file, struct weft_draft *draft) {
     return status;
 }
 
-/* Ranks may be threads, and hwloc sets up libxml2 without a lock. */
-static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-
-static void unlock_in_child(void) {
-    pthread_mutex_init(&one_at_a_time, NULL);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, unlock_in_child);
-}
-
 weft_status_t weft_machine_detect(const char *file, struct weft_machine *machine) {
     *machine = (struct weft_machine){0};
     struct weft_draft *draft;
@@ -77,9 +66,13 @@ weft_status_t weft_machine_detect(const char *file, struct weft_machine *machine
     if (status != WEFT_OK) return status;
     weft_copy_name(draft->name, sizeof draft->name, "this machine");
 
-    pthread_mutex_lock(&one_at_a_time);
-    status = ask_hwloc(draft);
-    pthread_mutex_unlock(&one_at_a_time);
+    if (weft_hwloc_enter()) {
+        status = ask_hwloc(draft);
+        weft_hwloc_leave();
+    } else {
+        weft_draft_guess(draft,
+                         "This process was forked while hwloc was at work, so its PCI tree is unknown.");
+    }
 
     if (status == WEFT_OK) status = weft_ask_nvml(draft);
     if (status == WEFT_OK && file && *file) status = apply_file(file, draft);
