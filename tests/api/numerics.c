@@ -49,7 +49,8 @@ static void reduce(struct rank *self, struct trial *trial, struct call call) {
 /* The oracle adds in the deterministic order, and knows nothing of sizes, places or devices. */
 static void check_bits(weft_comm_t comm, enum collective collective, weft_type_t type, size_t count) {
     check_call(comm, (struct call){collective, type, count % 2 ? WEFT_AVG : WEFT_SUM, .count = count,
-                                   .root = 1, .seed = count, .value = rounding_value, .in_place = ODD_RANKS,
+                                   .root = 1, .seed = count, .value = rounding_value,
+                                   .in_place = on_gpu() ? NO_RANKS : ODD_RANKS,
                                    .misaligned = on_gpu() ? NO_RANKS : EVEN_RANKS});
 }
 

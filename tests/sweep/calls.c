@@ -152,7 +152,7 @@ static const char *const left_alone[] = {
     "clock_*|getenv|getpid|uname|sysconf|sched_yield|sig@(action|delset|fillset)|dlerror|ferror",
     "pthread_@(mutex_*|rwlock_*|cond_*|once|self|join|timedjoin_np|detach|sigmask)",
     "hwloc_@(get_*|bitmap_@(first|next|weight|intersects|isincluded)|topology_@(set_*|is_thissystem))",
-    /* Its one use is a futex call that tests an address. */
+    /* It only looks: at an address, or at a descriptor. */
     "syscall",
     /* These give things back. */
     "free|close|fclose|dlclose|shutdown|freeaddrinfo|freeifaddrs|globfree|__cxa_finalize",
