@@ -23,8 +23,10 @@ static bool knows_cpus;
 static bool was_forked_midway;
 
 static void unlock_in_child(void) {
-    was_forked_midway |= pthread_mutex_trylock(&lock) != 0;
-    pthread_mutex_init(&lock, NULL);
+    if (pthread_mutex_trylock(&lock) == 0)
+        pthread_mutex_unlock(&lock);
+    else
+        was_forked_midway = true;
 }
 
 __attribute__((constructor)) static void prepare_for_fork(void) {

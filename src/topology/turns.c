@@ -8,8 +8,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool was_forked_midway;
 
 static void unlock_in_child(void) {
-    was_forked_midway |= pthread_mutex_trylock(&lock) != 0;
-    pthread_mutex_init(&lock, NULL);
+    if (pthread_mutex_trylock(&lock) == 0)
+        pthread_mutex_unlock(&lock);
+    else
+        was_forked_midway = true;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
