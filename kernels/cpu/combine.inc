@@ -109,6 +109,13 @@ INLINE void FN(combine_any)(weft_op_t op, const struct weft_reduction *shared_re
 }
 
 /* The common case: two sources and at most two destinations, all of plain elements. */
+INLINE bool FN(is_plain_pair)(const struct weft_reduction *reduction, const struct weft_operands *operands) {
+    return operands->nsources == 2 && operands->ndestinations <= 2 &&
+           (reduction->partial_bytes == sizeof(ELEMENT) ||
+            (operands->forms[0] == WEFT_RAW && operands->forms[1] == WEFT_RAW &&
+             operands->result == WEFT_FINAL));
+}
+
 INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, size_t count) {
     const void *left = operands->sources[0], *right = operands->sources[1];
     void *first = operands->destinations[0],
@@ -136,8 +143,7 @@ INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, 
 #define DEFINE_COMBINE(verb, op)                                                                       \
     static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands, \
                          size_t count) {                                                               \
-        if ((op) != WEFT_AVG && operands->nsources == 2 && operands->ndestinations <= 2 &&             \
-            reduction->partial_bytes == sizeof(ELEMENT))                                               \
+        if ((op) != WEFT_AVG && FN(is_plain_pair)(reduction, operands))                                \
             FN(combine_two)(op, operands, count);                                                      \
         else                                                                                           \
             FN(combine_any)(op, reduction, operands, count);                                           \
