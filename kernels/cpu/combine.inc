@@ -84,28 +84,42 @@ INLINE void FN(deliver)(weft_op_t op, const struct weft_reduction *reduction,
         FN(store)(operands->destinations[d], at, lanes, packed, d == 0 && operands->stream);
 }
 
-/* Any number of sources in any form. */
+#define EACH_VECTOR _Pragma("GCC unroll 4") for (size_t i = 0; i < vectors; i++)
+
+INLINE void FN(combine_vectors)(weft_op_t op, const struct weft_reduction *reduction,
+                                const struct weft_operands *operands, size_t at, size_t vectors,
+                                size_t lanes) {
+    SUM pending[WEFT_PENDING_SUMS][SUMMED_VECTORS], sums[SUMMED_VECTORS];
+    int depth = 0;
+    for (int source = 0;; source += 2) {
+        EACH_VECTOR sums[i] = FN(take)(op, reduction, operands, source, at + i * LANES, lanes);
+        if (source + 1 < operands->nsources)
+            EACH_VECTOR sums[i] =
+                FN(apply)(op, sums[i], FN(take)(op, reduction, operands, source + 1, at + i * LANES, lanes));
+        if (source + 2 >= operands->nsources) break;
+        for (int pair = source / 2; (pair & 1) && depth > 0; pair /= 2, depth--)
+            EACH_VECTOR sums[i] = FN(apply)(op, pending[depth - 1][i], sums[i]);
+        EACH_VECTOR pending[depth][i] = sums[i];
+        depth++;
+    }
+    for (; depth > 0; depth--) EACH_VECTOR sums[i] = FN(apply)(op, pending[depth - 1][i], sums[i]);
+    EACH_VECTOR FN(deliver)(op, reduction, operands, at + i * LANES, lanes, sums[i]);
+}
+
+#undef EACH_VECTOR
+
+/* Any number of sources in any form. A sum takes several vectors at a time, which share the walk over the
+ * sources. */
 INLINE void FN(combine_any)(weft_op_t op, const struct weft_reduction *shared_reduction,
                             const struct weft_operands *shared_operands, size_t count) {
     /* Copies, which the compiler can see that no store changes. */
     const struct weft_reduction reduction = *shared_reduction;
     const struct weft_operands operands = *shared_operands;
-    for (size_t at = 0; at < count; at += LANES) {
-        size_t lanes = count - at < LANES ? count - at : LANES;
-        SUM pending[WEFT_PENDING_SUMS], sum;
-        int depth = 0;
-        for (int source = 0;; source += 2) {
-            sum = FN(take)(op, &reduction, &operands, source, at, lanes);
-            if (source + 1 < operands.nsources)
-                sum = FN(apply)(op, sum, FN(take)(op, &reduction, &operands, source + 1, at, lanes));
-            if (source + 2 >= operands.nsources) break;
-            for (int pair = source / 2; (pair & 1) && depth > 0; pair /= 2)
-                sum = FN(apply)(op, pending[--depth], sum);
-            pending[depth++] = sum;
-        }
-        while (depth > 0) sum = FN(apply)(op, pending[--depth], sum);
-        FN(deliver)(op, &reduction, &operands, at, lanes, sum);
-    }
+    size_t at = 0;
+    for (; op == WEFT_SUM && count - at >= SUMMED_VECTORS * LANES; at += SUMMED_VECTORS * LANES)
+        FN(combine_vectors)(op, &reduction, &operands, at, SUMMED_VECTORS, LANES);
+    for (; at < count; at += LANES)
+        FN(combine_vectors)(op, &reduction, &operands, at, 1, count - at < LANES ? count - at : LANES);
 }
 
 /* The common case: two sources and at most two destinations, all of plain elements. */

@@ -57,7 +57,7 @@ struct type_kernels {
 };
 
 /* Sums in registers at once, so that a source's weight and form are looked at seldom. */
-enum { WEIGHED_VECTORS = 8 };
+enum { SUMMED_VECTORS = 4, WEIGHED_VECTORS = 8 };
 
 #define NAME i8
 #define ELEMENT uint8_t
