@@ -10,6 +10,9 @@
 /* A listener, four lifelines, the desk and the bell; and libfabric's listener and signals. */
 enum { OWN_SOCKETS = 7, NETWORK_SOCKETS = 8 };
 
+/* On a busy machine, one may still be closing, or a rank that waits may dial another to ask why. */
+enum { OCCASIONAL_SOCKETS = 3 };
+
 static void require(int condition, const char *what, int count) {
     if (condition) return;
     fprintf(stderr, "%s: %d (last error: %s)\n", what, count, weft_last_error());
@@ -37,8 +40,8 @@ int main(int argc, char **argv) {
 
     struct stock started = take_stock();
     int sockets = started.sockets - before.sockets, sum = 0;
-    require(sockets <= 2 * steps + OWN_SOCKETS + (nnodes > 1 ? NETWORK_SOCKETS : 0), "too many sockets",
-            sockets);
+    require(sockets <= 2 * steps + OWN_SOCKETS + OCCASIONAL_SOCKETS + (nnodes > 1 ? NETWORK_SOCKETS : 0),
+            "too many sockets", sockets);
     require(started.mappings == 1, "mappings, where only the node's own is due", started.mappings);
     wait_for_all(argv[1], nranks);
 
