@@ -99,6 +99,13 @@ static int ask(const struct weft_control *control, int socket, int peer, uint64_
     return weft_fd_adopt(fd);
 }
 
+/* A rank that has failed frees its memory, and may say so before the news of its failure has come. */
+static void await_news(const struct weft_control *control) {
+    weft_poll_unless(control->options.fault, &(struct pollfd){.fd = -1}, 1,
+                     weft_now() + 250 * WEFT_MILLISECOND);
+    errno = ENOENT;
+}
+
 weft_status_t weft_control_import_memory(struct weft_control *control, int peer, uint64_t key, int *fd) {
     struct weft_bell own;
     weft_status_t status = weft_bell_open(&own);
@@ -106,6 +113,7 @@ weft_status_t weft_control_import_memory(struct weft_control *control, int peer,
     *fd = ask(control, own.fd, peer, key);
     weft_bell_close(&own);
     if (*fd >= 0) return WEFT_OK;
+    if (errno == ENOENT) await_news(control);
     if (weft_fault_status(control->options.fault) != WEFT_OK)
         return weft_fault_report(control->options.fault);
     status = errno == ECONNREFUSED || errno == ETIMEDOUT ? WEFT_PEER_FAILED : WEFT_SYSTEM_ERROR;
