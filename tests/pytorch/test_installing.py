@@ -39,7 +39,9 @@ def test_installing(tmp_path, source):
     package = f"git+{CHECKOUT.as_uri()}" if source == "git" else built(source, tmp_path)
     call(home / "bin/python", "-m", "pip", "install", package, folder=tmp_path)
     weft = home / "bin/weft"
-    assert "all_reduce" in call(weft, "run", "-n", "2", home / "bin/weft-bench", "-e", "1K", folder=tmp_path)
+    assert "all_reduce" in call(
+        weft, "run", "-n", "2", home / "bin/weft-bench", "all_reduce", "-e", "1K", folder=tmp_path
+    )
     preloaded = call(weft, "run", "--nccl", "-n", "1", "cat", "/proc/self/maps", folder=tmp_path)
     assert f"{home}/lib" in preloaded and "libnccl.so.2" in preloaded
 
