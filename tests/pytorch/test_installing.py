@@ -43,7 +43,7 @@ def test_installing(tmp_path, source):
         weft, "run", "-n", "2", home / "bin/weft-bench", "all_reduce", "-e", "1K", folder=tmp_path
     )
     preloaded = call(weft, "run", "--nccl", "-n", "1", "cat", "/proc/self/maps", folder=tmp_path)
-    assert f"{home}/lib" in preloaded and "libnccl.so.2" in preloaded
+    assert f"{home}/lib" in preloaded and "weft_ccl/lib/weft/libnccl" in preloaded
 
     # The user's PyTorch comes only now, to show that the package did not need it.
     (next(home.glob("lib/*/site-packages")) / "torch.pth").write_text(str(Path(torch.__file__).parents[1]))
