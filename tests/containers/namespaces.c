@@ -120,9 +120,14 @@ static void part_networks(const struct rank *self) {
                      self->rank + 1));
     meet(self);
     if (self->rank < 2) EXPECT(shell("until ip link show cable | grep -q 'state UP'; do sleep 0.01; done"));
-    snprintf(path, sizeof path, "/proc/%d/ns/net", owners[self->rank % 2]);
-    int network = open(path, O_RDONLY | O_CLOEXEC);
-    EXPECT(network >= 0 && setns(network, CLONE_NEWNET) == 0 && close(network) == 0);
+    /* Each rank holds both to its end: the cable goes with either, and takes the other side's address along.
+     */
+    int networks[2];
+    for (int side = 0; side < 2; side++) {
+        snprintf(path, sizeof path, "/proc/%d/ns/net", owners[side]);
+        EXPECT((networks[side] = open(path, O_RDONLY | O_CLOEXEC)) >= 0);
+    }
+    EXPECT(setns(networks[self->rank % 2], CLONE_NEWNET) == 0);
 }
 
 static void equal_names_do_not_join_ranks(struct rank *self) {
