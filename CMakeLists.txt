@@ -9,8 +9,8 @@ include(cmake/Conventions.cmake)
 
 include(cmake/Cuda.cmake)
 
-foreach(part src/base src/topology src/control src/control/launchers src/plan kernels/cpu kernels/cuda src/channel
-        src/executor src/agent src/api src/cli plugins/ofi plugins/nccl bench)
+foreach(part src/base src/observe src/topology src/control src/control/launchers src/plan kernels/cpu kernels/cuda
+        src/channel src/executor src/agent src/api src/cli plugins/ofi plugins/nccl bench)
     add_subdirectory(${part})
 endforeach()
 

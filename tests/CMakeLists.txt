@@ -12,14 +12,14 @@ function(weft_add_test name)
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(test_${name} PRIVATE PkgConfig::cmocka ${test_USES})
     add_test(NAME ${name} COMMAND test_${name})
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT WEFT_TRACE_DIR=off)
 endfunction()
 
 # weft_add_script(NAME SCRIPT ARGUMENTS...): a test of the built tools. Sanitized builds leave these out.
 function(weft_add_script name script)
     if(NOT WEFT_SANITIZE)
         add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
-        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT WEFT_TRACE_DIR=off)
     endif()
 endfunction()
 

@@ -239,6 +239,15 @@ WEFT_API weft_status_t weft_comm_synchronize(weft_comm_t comm);
 /* The static name of the algorithm that this rank's latest collective ran, or "" if it needed none. */
 WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name);
 
+/* The name by which `weft status`, traces and metrics show the communicator, of up to 127 bytes. It is
+ * copied. Not collective, and from one thread at a time. */
+WEFT_API weft_status_t weft_comm_set_name(weft_comm_t comm, const char *name);
+
+/* Writes this rank's last calls to a file in `directory`, for `weft trace`. NULL means where they go after a
+ * failure. Not collective; calls may go on meanwhile, and the communicator may be broken. A failure to write
+ * is WEFT_SYSTEM_ERROR, and leaves the communicator as it was. */
+WEFT_API weft_status_t weft_comm_write_trace(weft_comm_t comm, const char *directory);
+
 /* ---- Memory ---- */
 
 /* Page-aligned, zeroed memory that ranks on the same node read in place, which saves a copy. It serves

@@ -12,18 +12,14 @@ static void notify(void *context) {
     weft_pair_alert(pair, &pair->has_news);
 }
 
-static uint64_t recall_no_call(void *context, uint64_t number, struct weft_call_record *record) {
-    (void)context, (void)number, (void)record;
-    return 0;
-}
-
 weft_status_t weft_pair_create(struct weft_agent *agent, int rank, struct weft_pair **created) {
     struct weft_pair *pair = malloc(sizeof *pair);
     if (!pair) return weft_fail_memory("a peer");
     *pair = (struct weft_pair){agent, rank, !rank, .settings = agent->settings};
     struct weft_control_options options = {
-        rank, 2, &pair->settings, &pair->fault, {pair, notify, recall_no_call, weft_memory_export}};
+        rank, 2, &pair->settings, &pair->fault, &pair->recorder, {pair, notify, weft_memory_export}};
     weft_status_t status = weft_bell_open(&pair->bell);
+    if (status == WEFT_OK) status = weft_recorder_open(&pair->recorder, rank, 2, false);
     if (status == WEFT_OK) status = weft_control_create(&options, &pair->control);
     if (status != WEFT_OK) return weft_pair_free(pair), status;
     *created = pair;
@@ -35,6 +31,7 @@ void weft_pair_free(struct weft_pair *pair) {
     weft_mesh_close(&pair->mesh);
     weft_cluster_free(&pair->cluster);
     weft_bell_close(&pair->bell);
+    weft_recorder_close(&pair->recorder);
     free(pair->order);
     free(pair);
 }
@@ -68,9 +65,9 @@ static weft_status_t agree_on_cluster(struct weft_pair *pair) {
 
 static weft_status_t open_channels(struct weft_pair *pair) {
     struct weft_mesh *mesh = &pair->mesh;
-    weft_status_t status =
-        weft_mesh_open(mesh, &(struct weft_mesh_options){pair->rank, &pair->cluster, &pair->settings,
-                                                         pair->control, &pair->fault, &pair->bell});
+    weft_status_t status = weft_mesh_open(
+        mesh, &(struct weft_mesh_options){pair->rank, &pair->cluster, &pair->settings, pair->control,
+                                          &pair->fault, &pair->bell, &pair->recorder});
     if (status == WEFT_OK) status = weft_mesh_channel(mesh, pair->peer, WEFT_WORD_CHANNEL, &pair->words);
     if (status == WEFT_OK && !mesh->net)
         status = weft_mesh_channel(mesh, pair->peer, WEFT_STREAM_CHANNEL, &pair->recalls);

@@ -33,6 +33,7 @@ struct weft_pair {
     struct weft_settings settings;
     struct weft_cluster cluster;
     struct weft_mesh mesh;
+    struct weft_recorder recorder;
     struct weft_channel *words;                  /* orders and answers */
     struct weft_channel *recalls;                /* of loans; NULL on the network */
     struct weft_channel *lanes[WEFT_PAIR_LANES]; /* data */

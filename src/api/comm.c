@@ -59,23 +59,20 @@ static void notify(void *context) {
     weft_progress_notify(&((weft_comm_t)context)->progress);
 }
 
-static uint64_t recall(void *context, uint64_t number, struct weft_call_record *record) {
-    const struct weft_history *history = &((weft_comm_t)context)->progress.engine.history;
-    weft_history_recall(history, number, record);
-    return weft_history_latest(history);
-}
-
 weft_status_t weft_comm_take_rank(weft_comm_t comm, int nranks, int rank) {
     if (nranks < 1 || nranks > WEFT_MAX_RANKS)
         return weft_refuse("the rank count is %d, not 1 to %d", nranks, WEFT_MAX_RANKS);
     if (rank < 0 || rank >= nranks) return weft_refuse("the rank is %d, not 0 to %d", rank, nranks - 1);
+    struct weft_recorder *recorder = &comm->progress.engine.recorder;
     struct weft_control_options options = {rank,
                                            nranks,
                                            &comm->settings,
                                            &comm->progress.engine.fault,
-                                           {comm, notify, recall, weft_memory_export}};
+                                           recorder,
+                                           {comm, notify, weft_memory_export}};
     struct weft_control *control = NULL;
-    weft_status_t status = weft_control_create(&options, &control);
+    weft_status_t status = weft_recorder_open(recorder, rank, nranks, true);
+    if (status == WEFT_OK) status = weft_control_create(&options, &control);
     pthread_mutex_lock(&communicators.lock);
     comm->rank = rank;
     comm->nranks = nranks;

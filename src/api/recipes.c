@@ -94,7 +94,9 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
     struct weft_choice choice = choose(recipes, shape, &question);
     struct weft_recipe recipe = {
         .algorithm = options->cluster->nranks > 1 ? weft_algorithm_name(choice.algorithm) : "",
-        .reduction = {shape->type, shape->op, options->cluster->nranks, question.partial_bytes}};
+        .reduction = {shape->type, shape->op, options->cluster->nranks, question.partial_bytes},
+        .bytes = question.bytes};
+    recipe.kind = weft_recorder_kind(options->recorder, weft_shape_name(shape), recipe.algorithm);
     weft_status_t status = find_program(recipes, &choice, shape->root, &recipe.program);
     if (status != WEFT_OK) return status;
     weft_recipe_complete(&recipe, call, choice.message_bytes, recipes->engine->run.kernels, options->cluster);

@@ -69,6 +69,14 @@ static weft_status_t agree_on_tuning(weft_comm_t comm) {
     return status;
 }
 
+static void show_to_observers(weft_comm_t comm) {
+    struct weft_ledger_head *head = &comm->progress.engine.recorder.ledger->head;
+    weft_set(&head->device, comm->device);
+    weft_set(&head->nnodes, comm->cluster.nnodes);
+    weft_set(&head->network_rate, (int64_t)(1e9 * comm->cluster.ranks[comm->rank].attachment->rail_rate));
+    weft_control_admit_observers(comm->control);
+}
+
 static void log_place(weft_comm_t comm, const char *kernels) {
     const struct weft_rank_place *place = &comm->cluster.ranks[comm->rank];
     weft_log(
@@ -90,13 +98,14 @@ weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
     if (status == WEFT_OK)
         status = weft_plan_ways(&comm->cluster, comm->settings.deterministic, comm->rank, &comm->ways);
     if (status == WEFT_OK) status = agree_on_tuning(comm);
-    struct weft_mesh_options options = {comm->rank,    &comm->cluster, &comm->settings,
-                                        comm->control, &engine->fault, &engine->bell};
+    struct weft_mesh_options options = {comm->rank,     &comm->cluster, &comm->settings,  comm->control,
+                                        &engine->fault, &engine->bell,  &engine->recorder};
     if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
     if (status == WEFT_OK && comm->device != WEFT_ON_HOST)
         status =
             weft_gpu_open(comm->device, &comm->progress, weft_recipes_for_gpu(&comm->recipes), &comm->gpu);
     if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
+    if (status == WEFT_OK) show_to_observers(comm);
     if (status == WEFT_OK) log_place(comm, engine->run.kernels->name);
     return status;
 }

@@ -59,6 +59,8 @@ static const struct setting table[] = {
     {"WEFT_DEBUG", "NCCL_DEBUG", FIELD(CHOICE, debug),
      CHOICES("warn|warning|" WEFT_WORDS_OFF, "info|" WEFT_WORDS_ON, "trace|debug"), .fallback = "warn",
      .help = "What to log on standard error: warn, info or trace"},
+    {"WEFT_TRACE_DIR", FIELD(TEXT, trace_dir),
+     .help = "Where ranks write their last calls after a failure, in place of /tmp/weft-traces-UID; or off"},
     {"WEFT_TRANSPORT", FIELD(TEXT, transport), .help = "The network plugin to use in place of ofi"},
     {"WEFT_PLUGIN_PATH", FIELD(TEXT, plugin_path), .help = "More directories in which to look for plugins"},
     {"WEFT_PROVIDER", FIELD(TEXT, provider),

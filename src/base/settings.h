@@ -38,6 +38,7 @@ struct weft_settings {
     char nccl_topo_file[WEFT_SETTING_BYTES]; /* empty if WEFT_TOPO_FILE is set */
     char network_path[WEFT_SETTING_BYTES];
     char tuning_file[WEFT_SETTING_BYTES];
+    char trace_dir[WEFT_SETTING_BYTES];
     char root[WEFT_SETTING_BYTES];
     char token[WEFT_SETTING_BYTES];
     struct weft_ports ports;

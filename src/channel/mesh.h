@@ -18,6 +18,7 @@ struct weft_mesh_options {
     struct weft_control *control;
     struct weft_fault *fault;
     const struct weft_bell *bell; /* this rank's */
+    struct weft_recorder *recorder;
 };
 
 /* Memory for NICs to reach. */

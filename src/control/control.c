@@ -54,7 +54,9 @@ static void *run(void *argument) {
 
         int64_t now = weft_now();
         bool beats = now >= next_beat;
-        if (beats) weft_link_flood(control, FRAME_BEAT, NULL, 0), next_beat = now + control->roster.beat;
+        if (beats)
+            weft_link_flood(control, FRAME_BEAT, &(int64_t){weft_own_waiting(control)}, sizeof(int64_t));
+        if (beats) next_beat = now + control->roster.beat;
         if (now >= next_look) next_look = weft_watch_links(control, now, now - next_look);
         if (next_beat < next_look) next_look = next_beat;
         weft_link_free_finished(control);

@@ -9,6 +9,7 @@
 
 #include "base/fault.h"
 #include "base/settings.h"
+#include "observe/recorder.h"
 
 struct weft_control;
 
@@ -40,8 +41,8 @@ weft_status_t weft_id_for_venue(const struct weft_settings *settings, const stru
 /* ---- Starting and ending ---- */
 
 /* A probe has the recent calls. A sender may be over a hundred ahead of its peer, and a host further still of
- * its GPU, so more are remembered. */
-enum { WEFT_RECENT_CALLS = 64, WEFT_REMEMBERED_CALLS = 1024 };
+ * its GPU, so it may take more of the ledger's. */
+enum { WEFT_RECENT_CALLS = 64 };
 
 /* A collective call as ranks compare it. */
 struct weft_call_record {
@@ -51,16 +52,15 @@ struct weft_call_record {
     char text[104];   /* such as "all_reduce(count 8, float32, sum)" */
 };
 
+/* Its number is 0 unless the ledger still has that call. */
+struct weft_call_record weft_recall(const struct weft_recorder *recorder, uint64_t number);
+
 /* The control thread calls these from within open until close returns. They must not block. */
 struct weft_control_hooks {
     void *context;
 
     /* There is mail, a fault, or news of a peer. May also run on a thread that raises a fault. */
     void (*notify)(void *context);
-
-    /* Returns how many collectives this rank has started, and fills *record if call `number` is among the
-     * recent ones; otherwise record->number is 0. */
-    uint64_t (*recall)(void *context, uint64_t number, struct weft_call_record *record);
 
     /* A new descriptor for the shared memory with this key, which the control plane closes with
      * weft_fd_close(), or -1. */
@@ -69,8 +69,9 @@ struct weft_control_hooks {
 
 struct weft_control_options {
     int rank, nranks;
-    const struct weft_settings *settings; /* these two outlive the control plane */
+    const struct weft_settings *settings; /* these three outlive the control plane */
     struct weft_fault *fault;
+    struct weft_recorder *recorder;
     struct weft_control_hooks hooks;
 };
 
@@ -97,6 +98,10 @@ struct weft_survivors {
 /* Starts among those ranks, with no waiting. They and the control plane that chose them must last until this
  * one is in use or closed. */
 weft_status_t weft_control_resume(struct weft_control *control, struct weft_survivors *survivors);
+
+/* Once it has started: puts the members into the ledger, and from then on gives its reports to tools that
+ * have read the ledger of any of them. */
+void weft_control_admit_observers(struct weft_control *control);
 
 /* Collective, as the last step of setting up. If it succeeds, the control plane is in use. If not, it may be
  * in use on other ranks, which weft_control_agree() can find out. */

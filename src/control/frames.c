@@ -7,6 +7,7 @@
 static const struct {
     size_t fixed, item, most_items, most_items_per_rank;
 } shapes[FRAME_KINDS] = {
+    [FRAME_BEAT] = {.fixed = sizeof(int64_t)},
     [FRAME_GOODBYE] = {.fixed = sizeof(struct weft_standing)},
     [FRAME_FAULT] = {.fixed = sizeof(struct fault_frame)},
     [FRAME_MAIL] = {.fixed = WEFT_MAIL_BYTES},
@@ -22,7 +23,7 @@ static const struct {
 };
 
 bool weft_frame_fits(const struct weft_control *control, struct frame frame) {
-    if (frame.kind == FRAME_HELLO || frame.kind >= FRAME_KINDS || frame.bytes < shapes[frame.kind].fixed)
+    if (frame.kind == FRAME_HELLO || frame.kind >= FRAME_QUERY || frame.bytes < shapes[frame.kind].fixed)
         return false;
     size_t rest = frame.bytes - shapes[frame.kind].fixed, item = shapes[frame.kind].item;
     size_t most = shapes[frame.kind].most_items +
@@ -57,6 +58,7 @@ static void hear_answer(struct weft_control *control, struct peer *peer, struct 
 bool weft_frame_handle(struct weft_control *control, struct link *link, struct frame frame,
                        const char *data) {
     union {
+        int64_t waited;
         struct weft_standing standing;
         struct fault_frame fault;
         struct answer answer;
@@ -68,7 +70,10 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
     } body; /* aligned, unlike the data */
     memcpy(&body, data, shapes[frame.kind].fixed);
     switch (frame.kind) {
-    case FRAME_PING: weft_link_write(control, link, FRAME_BEAT, NULL, 0); break;
+    case FRAME_BEAT: weft_compare_waits(control, &control->peers[link->peer], body.waited); break;
+    case FRAME_PING:
+        weft_link_write(control, link, FRAME_BEAT, &(int64_t){weft_own_waiting(control)}, sizeof(int64_t));
+        break;
     case FRAME_GOODBYE: hear_goodbye(control, link, body.standing); break;
     case FRAME_FAULT: weft_cause_hear(control, tame(&body.fault)); break;
     case FRAME_MAIL:

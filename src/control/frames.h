@@ -6,7 +6,7 @@
 
 enum frame_kind {
     FRAME_HELLO,   /* first, and only then */
-    FRAME_BEAT,    /* empty */
+    FRAME_BEAT,    /* the time that the sender has waited in collectives, as an int64_t */
     FRAME_PING,    /* empty; it asks for a beat */
     FRAME_GOODBYE, /* last: a weft_standing */
     FRAME_FAULT,
@@ -22,6 +22,8 @@ enum frame_kind {
     FRAME_VERDICT,
     FRAME_MOVED_ON, /* empty: the sender has gone on from its verdict, so its end here will prove nothing */
     FRAME_SUMMONS,
+    FRAME_QUERY,  /* from a tool, in place of a hello, and as often as it likes */
+    FRAME_REPORT, /* the answer: a weft_report */
     FRAME_KINDS
 };
 
@@ -35,9 +37,20 @@ struct hello {
     uint32_t is_lifeline;
 };
 
+struct query {
+    uint64_t proof;
+    int64_t ncalls;
+};
+
+static inline uint64_t weft_observer_proof(const uint64_t key[2], int rank) {
+    return weft_proof((struct weft_key){{key[0], key[1]}}, WEFT_FOR_OBSERVER, (uint64_t)rank, 0);
+}
+
 struct fault_frame {
     uint32_t status;
-    int32_t silent; /* the rank whose silence it is about, or -1 */
+    int32_t lost; /* the rank whose end or silence it is about, or -1 */
+    uint16_t is_silent;
+    uint16_t broke_call; /* where it began */
     char message[WEFT_MESSAGE_BYTES];
 };
 

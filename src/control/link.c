@@ -88,6 +88,16 @@ void weft_link_write(struct weft_control *control, struct link *link, enum frame
     if (!link->is_corked) flush(control, link);
 }
 
+bool weft_link_reply(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
+                     size_t bytes) {
+    size_t capacity = sizeof(struct frame) + bytes;
+    char *room = link->out.used == 0 ? realloc(link->out.data, capacity) : NULL;
+    if (!room) return false;
+    link->out = (struct bytes){room, 0, capacity};
+    weft_link_write(control, link, kind, data, bytes);
+    return true;
+}
+
 void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes) {
     for (struct link *link = control->links; link; link = link->next)
         if (link->peer >= 0 && !link->is_lifeline) weft_link_write(control, link, kind, data, bytes);
@@ -226,17 +236,26 @@ static void reject(struct weft_control *control, struct link *link) {
         weft_note_failed_dial(control, link->peer, ECONNREFUSED);
 }
 
+static bool can_open(const struct link *link, struct frame frame) {
+    return (frame.kind == FRAME_HELLO && frame.bytes == sizeof(struct hello)) ||
+           (frame.kind == FRAME_QUERY && frame.bytes == sizeof(struct query) && link->peer < 0);
+}
+
+static bool handle_frame(struct weft_control *control, struct link *link, struct frame frame,
+                         const char *data) {
+    if (link->greeted) return weft_frame_handle(control, link, frame, data);
+    return (frame.kind == FRAME_HELLO ? hear_hello : weft_observer_answer)(control, link, data);
+}
+
 static void handle_frames(struct weft_control *control, struct link *link) {
     size_t done = 0;
     while (!link->finished && link->in.used - done >= sizeof(struct frame)) {
         struct frame frame;
         memcpy(&frame, link->in.data + done, sizeof frame);
         const char *data = link->in.data + done + sizeof frame;
-        bool fits = link->greeted ? weft_frame_fits(control, frame)
-                                  : frame.kind == FRAME_HELLO && frame.bytes == sizeof(struct hello);
+        bool fits = link->greeted ? weft_frame_fits(control, frame) : can_open(link, frame);
         if (fits && link->in.used - done - sizeof frame < frame.bytes) break;
-        if (fits &&
-            (link->greeted ? weft_frame_handle(control, link, frame, data) : hear_hello(control, link, data)))
+        if (fits && handle_frame(control, link, frame, data))
             done += sizeof frame + frame.bytes;
         else
             reject(control, link);

@@ -1,6 +1,8 @@
 /* Finding the ranks that are gone or silent, and spreading the first fault. */
 #include "control/state.h"
 
+#include "observe/trace_file.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -8,9 +10,18 @@ static const int64_t time_to_say_hello = 30 * WEFT_SECOND;
 
 /* ---- Faults ---- */
 
-static struct fault_frame frame_of(weft_status_t status, int silent, const char *message) {
-    struct fault_frame frame = {status, silent, ""};
+static struct fault_frame frame_of(const struct weft_control *control, weft_status_t status,
+                                   const char *message) {
+    struct fault_frame frame = {status, -1, .broke_call = weft_has_open_call(control->options.recorder)};
     snprintf(frame.message, sizeof frame.message, "%s", message);
+    return frame;
+}
+
+/* With this thread's message. */
+static struct fault_frame frame_of_loss(const struct weft_control *control, int peer, bool is_silent) {
+    struct fault_frame frame = frame_of(control, WEFT_PEER_FAILED, weft_error_text());
+    frame.lost = peer;
+    frame.is_silent = is_silent;
     return frame;
 }
 
@@ -19,10 +30,12 @@ static void spread(struct weft_control *control, struct fault_frame frame) {
     char dropped[WEFT_MESSAGE_BYTES];
     snprintf(dropped, sizeof dropped, "the other ranks have dropped this one: %.700s", frame.message);
     if (control->told.status != WEFT_OK) return;
+    bool is_own_silence = frame.is_silent && frame.lost == control->options.rank;
+    /* First, so that a call that meets the fault writes a trace that has it. */
+    weft_show_fault(control, &frame);
     /* One that was raised before there was a control plane has yet to be told. */
-    if (!weft_fault_raise(fault, frame.status,
-                          frame.silent == control->options.rank ? dropped : frame.message))
-        frame = frame_of(weft_fault_status(fault), -1, fault->message);
+    if (!weft_fault_raise(fault, frame.status, is_own_silence ? dropped : frame.message))
+        frame = frame_of(control, weft_fault_status(fault), fault->message);
     if (frame.status == WEFT_DROPPED) {
         frame.status = WEFT_PEER_FAILED;
         snprintf(frame.message, sizeof frame.message, "%s has been dropped",
@@ -34,15 +47,17 @@ static void spread(struct weft_control *control, struct fault_frame frame) {
     control->has_news = control->ring_is_torn = true;
     if (control->has_thread) weft_bell_ring(&control->roster.desk, control->roster.desk.name);
     pthread_cond_broadcast(&control->changed);
+    if (frame.broke_call)
+        weft_trace_failure(control->options.recorder, control->options.settings->trace_dir, false);
 }
 
 void weft_control_raise(struct weft_control *control, weft_status_t status) {
-    spread(control, frame_of(status, -1, weft_error_text()));
+    spread(control, frame_of(control, status, weft_error_text()));
 }
 
 void weft_control_fail(struct weft_control *control, weft_status_t status, const char *message) {
     pthread_mutex_lock(&control->lock);
-    spread(control, frame_of(status, -1, message));
+    spread(control, frame_of(control, status, message));
     control->has_news = true; /* an abort also ends the grace after an earlier fault */
     weft_control_unlock(control);
 }
@@ -54,7 +69,7 @@ static void weigh(struct weft_control *control, enum weight weight, const struct
 }
 
 void weft_cause_note(struct weft_control *control, enum weight weight, weft_status_t status) {
-    struct fault_frame frame = frame_of(status, -1, weft_error_text());
+    struct fault_frame frame = frame_of(control, status, weft_error_text());
     weigh(control, weight, &frame);
 }
 
@@ -119,7 +134,8 @@ void weft_note_end(struct weft_control *control, const struct link *link, int er
     else
         weft_set_system_error("%s died, or its connection to rank %d broke", name.text,
                               control->options.rank);
-    weft_cause_note(control, WEIGHT_SEEN, WEFT_PEER_FAILED);
+    struct fault_frame frame = frame_of_loss(control, link->peer, false);
+    weigh(control, WEIGHT_SEEN, &frame);
 }
 
 static void blame_silence(struct weft_control *control, const struct link *link) {
@@ -136,7 +152,7 @@ static void blame_silence(struct weft_control *control, const struct link *link)
             weft_control_name(control, peer).text, seconds, control->options.rank,
             weft_address_text(&control->roster.cards[peer].address).text);
     note_silence(control, peer);
-    spread(control, frame_of(WEFT_PEER_FAILED, peer, weft_error_text()));
+    spread(control, frame_of_loss(control, peer, true));
 }
 
 int64_t weft_watch_links(struct weft_control *control, int64_t now, int64_t missed) {

@@ -49,7 +49,7 @@ void weft_make_offer(struct weft_control *control, int peer) {
 
 /* It must not reach a coordinator, or a rank that has got the same refusal and is trying again. */
 weft_status_t weft_refuse_offers(struct weft_control *control, weft_status_t status) {
-    control->refusal = (struct fault_frame){status, -1, ""};
+    control->refusal = (struct fault_frame){status, -1, .message = ""};
     snprintf(control->refusal.message, sizeof control->refusal.message, "%s", weft_error_text());
     for (int peer = 0; peer < control->options.nranks; peer++) {
         const struct offer *offer = &control->peers[peer].offer;

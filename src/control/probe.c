@@ -1,20 +1,27 @@
 /* Asking a peer how it is, comparing recent calls with it, and finding the rank that all are waiting for. */
 #include "control/state.h"
 
+#include "observe/report.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* A laggard reports again for as long as it is asked, which is every second. */
 static const int64_t between_reports = 200 * WEFT_MILLISECOND, report_life = 2500 * WEFT_MILLISECOND;
 
-static uint64_t recall(const struct weft_control *control, uint64_t number, struct weft_call_record *record) {
-    *record = (struct weft_call_record){0};
-    return control->options.hooks.recall(control->options.hooks.context, number, record);
+struct weft_call_record weft_recall(const struct weft_recorder *recorder, uint64_t number) {
+    struct weft_entry entry;
+    if (!weft_entry_copy(recorder->ledger->collectives, (int64_t)number, &entry))
+        return (struct weft_call_record){0};
+    struct weft_call_record record = {number, (uint64_t)entry.signature, (uint64_t)entry.lineage, ""};
+    snprintf(record.text, sizeof record.text, "%s", weft_collective_text(&entry).text);
+    return record;
 }
 
 struct weft_standing weft_own_standing(const struct weft_control *control) {
-    struct weft_call_record none;
-    return (struct weft_standing){recall(control, 0, &none), control->options.rank, control->waits > 0};
+    return (struct weft_standing){(uint64_t)weft_latest_collective(control->options.recorder),
+                                  control->options.rank, control->waits > 0};
 }
 
 void weft_control_count_waits(struct weft_control *control, int change) {
@@ -30,7 +37,7 @@ static void send_probe(struct weft_control *control, int peer, uint64_t latest, 
     size_t count = 0;
     for (uint64_t call = latest > WEFT_RECENT_CALLS ? latest - WEFT_RECENT_CALLS + 1 : 1; call <= latest;
          call++) {
-        recall(control, call, &frame.records[count]);
+        frame.records[count] = weft_recall(control->options.recorder, call);
         count += frame.records[count].number != 0;
     }
     weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + count * sizeof *frame.records);
@@ -47,7 +54,7 @@ void weft_control_probe(struct weft_control *control, int peer, bool is_overdue)
 static void show_past(struct weft_control *control, int peer, uint64_t call) {
     if (control->has_shown_past) return;
     control->has_shown_past = true;
-    for (uint64_t back = WEFT_REMEMBERED_CALLS; back > 0;) {
+    for (uint64_t back = WEFT_LEDGER_CALLS; back > 0;) {
         back -= WEFT_RECENT_CALLS;
         if (back < call) send_probe(control, peer, call - back, false);
     }
@@ -57,7 +64,7 @@ static void compare_calls(struct weft_control *control, int peer, const char *da
     struct weft_call_record theirs, ours;
     for (size_t at = 0; at < bytes; at += sizeof theirs) {
         memcpy(&theirs, data + at, sizeof theirs);
-        recall(control, theirs.number, &ours);
+        ours = weft_recall(control->options.recorder, theirs.number);
         if (ours.number != 0 && ours.signature == theirs.signature && ours.lineage != theirs.lineage)
             show_past(control, peer, ours.number);
         if (ours.number == 0 || ours.signature == theirs.signature) continue;

@@ -22,6 +22,7 @@ enum weft_proof_use {
     WEFT_FOR_KNOCK,
     WEFT_FOR_DOOR,
     WEFT_FOR_WINDOW,
+    WEFT_FOR_OBSERVER,
 };
 
 static inline uint64_t weft_proof(struct weft_key key, enum weft_proof_use purpose, uint64_t first,

@@ -28,12 +28,12 @@ weft_status_t weft_register_add(struct weft_register *book, const struct weft_ar
         return weft_fail(WEFT_MISMATCH,
                          "rank %d (host %.63s, pid %d) expects %d ranks, but an earlier one expects %d",
                          arrival->rank, card->host, card->pid, arrival->nranks, book->nranks);
-    struct weft_entry *entry = &book->entries[arrival->rank];
+    struct weft_booking *entry = &book->entries[arrival->rank];
     if (entry->arrival.nranks)
         return weft_fail(
             WEFT_MISMATCH, "rank %d joined twice: from host %.63s, pid %d and from host %.63s, pid %d",
             arrival->rank, entry->arrival.card.host, entry->arrival.card.pid, card->host, card->pid);
-    *entry = (struct weft_entry){*arrival, way_in};
+    *entry = (struct weft_booking){*arrival, way_in};
     book->present += !arrival->is_unready;
     int64_t deadline = weft_deadline(weft_now(), arrival->patience), beat = weft_sane_beat(arrival->beat);
     if (deadline < book->deadline) book->deadline = deadline;
@@ -64,14 +64,14 @@ void weft_register_name_missing(const struct weft_register *book, char *text, si
 
 /* ---- Addresses ---- */
 
-static bool is_remote(const struct weft_entry *entry) {
+static bool is_remote(const struct weft_booking *entry) {
     return entry->way_in.any.sa_family != AF_UNSPEC;
 }
 
 /* On the root's own host every address leads to the root, even one that leads nowhere else. */
 static void move_beside_root(struct weft_register *book, union weft_address way_in) {
     union weft_address twin = weft_address_examine(&way_in, "").twin;
-    for (struct weft_entry *entry = book->entries; entry < book->entries + book->nranks; entry++) {
+    for (struct weft_booking *entry = book->entries; entry < book->entries + book->nranks; entry++) {
         struct weft_arrival *arrival = &entry->arrival;
         if (is_remote(entry) || !arrival->follows_route) continue;
         arrival->card.address = weft_address_at(way_in, weft_address_port(&arrival->card.address));
@@ -81,7 +81,7 @@ static void move_beside_root(struct weft_register *book, union weft_address way_
 
 /* Returns a rank that has no address of this family, or NULL. */
 static const struct weft_arrival *find_without(const struct weft_register *book, int family) {
-    for (const struct weft_entry *entry = book->entries; entry < book->entries + book->nranks; entry++)
+    for (const struct weft_booking *entry = book->entries; entry < book->entries + book->nranks; entry++)
         if (entry->arrival.card.address.any.sa_family != family &&
             entry->arrival.twin.any.sa_family != family)
             return &entry->arrival;
@@ -100,8 +100,8 @@ static weft_status_t choose_family(const struct weft_register *book, int *family
 }
 
 weft_status_t weft_register_settle_addresses(struct weft_register *book) {
-    const struct weft_entry *remote = NULL;
-    for (const struct weft_entry *entry = book->entries; entry < book->entries + book->nranks; entry++)
+    const struct weft_booking *remote = NULL;
+    for (const struct weft_booking *entry = book->entries; entry < book->entries + book->nranks; entry++)
         if (is_remote(entry) && (!remote || entry->arrival.follows_route > remote->arrival.follows_route))
             remote = entry;
     if (remote && remote->arrival.follows_route) move_beside_root(book, remote->way_in);

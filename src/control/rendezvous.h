@@ -18,7 +18,7 @@
 #define WEFT_MAGIC UINT32_C(0x54464557)
 
 /* Changes with anything that ranks send each other or share. */
-enum { WEFT_PROTOCOL = 4 };
+enum { WEFT_PROTOCOL = 5 };
 
 /* ---- id.c ---- */
 
@@ -143,7 +143,7 @@ void weft_root_finish(uint64_t handle, weft_status_t status, const struct weft_f
 struct weft_register {
     int nranks, present;
     int64_t deadline, beat;
-    struct weft_entry {
+    struct weft_booking {
         struct weft_arrival arrival; /* its nranks is 0 until it has come */
         union weft_address way_in;   /* the root's address by which it came from another host, or none */
     } * entries;

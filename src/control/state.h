@@ -45,6 +45,10 @@ struct peer {
     struct weft_standing standing;
     uint64_t laggard_serial;
 
+    /* observers.c */
+    int64_t waited, own_waited; /* in collectives, as of its last beat */
+    int64_t kept_waiting;
+
     /* agreement.c */
     bool says_in_use;
     struct offer offer;
@@ -144,6 +148,10 @@ weft_status_t weft_control_start(struct weft_control *control);
 void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind, const void *data,
                     size_t bytes);
 void weft_link_write(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
+                     size_t bytes);
+
+/* For a stranger. If memory is short or earlier bytes are unsent, it returns false and raises no fault. */
+bool weft_link_reply(struct weft_control *control, struct link *link, enum frame_kind kind, const void *data,
                      size_t bytes);
 
 /* To every peer that has a link, but not on lifelines. */
@@ -253,6 +261,17 @@ weft_status_t weft_verdict_adopt(struct weft_control *control, const void *data,
 /* Whether this control plane, or one that it is still succeeding, has seen a rank die. It needs no lock of
  * theirs. */
 bool weft_has_died(const struct weft_control *control, int rank);
+
+/* ---- observers.c ---- */
+
+/* Returns false if the stranger is no observer, or cannot be answered. */
+bool weft_observer_answer(struct weft_control *control, struct link *link, const char *data);
+
+int64_t weft_own_waiting(const struct weft_control *control);
+void weft_compare_waits(struct weft_control *control, struct peer *peer, int64_t waited);
+
+/* Puts the first fault into the ledger. */
+void weft_show_fault(const struct weft_control *control, const struct fault_frame *frame);
 
 /* ---- desk.c ---- */
 

@@ -2,28 +2,7 @@
 #ifndef WEFT_EXECUTOR_CALL_H
 #define WEFT_EXECUTOR_CALL_H
 
-#include "base/hash.h"
-#include "base/types.h"
-
-/* What a collective is a part of, where that is one of the calls in moe.h. */
-enum weft_purpose {
-    WEFT_FOR_ITSELF,
-    WEFT_TO_ROUTE,
-    WEFT_TO_WEIGH,
-    WEFT_TO_DEFER,
-    WEFT_TO_DISPATCH,
-    WEFT_TO_COMBINE
-};
-
-/* What all ranks must agree on, packed so that it is cheap to hash and to remember. */
-struct weft_shape {
-    uint8_t collective; /* enum weft_collective */
-    uint8_t type, op;   /* a built-in operator */
-    bool premultiplied : 1, uneven : 1;
-    uint8_t purpose : 3;
-    int32_t root;
-    uint64_t count; /* as the caller gave it; the total of uneven blocks; 0 in uneven all-to-all */
-};
+#include "base/shape.h"
 
 /* The blocks of one buffer, in elements. Both are NULL unless the shape is uneven. */
 struct weft_extents {
@@ -49,17 +28,6 @@ struct weft_transfer_call {
     weft_envelope_t *envelope;
 };
 
-static inline uint64_t weft_shape_signature(const struct weft_shape *shape) {
-    uint64_t kind = shape->collective | shape->type << 8 | shape->op << 16 | shape->premultiplied << 24 |
-                    shape->uneven << 25 | shape->purpose << 26;
-    return weft_hash(weft_hash(0, kind << 32 | (uint32_t)shape->root), shape->count);
-}
-
-/* Whether its slices are tiles of tokens, and not runs of its blocks. */
-static inline bool weft_moves_rows(const struct weft_shape *shape) {
-    return shape->purpose == WEFT_TO_DISPATCH || shape->purpose == WEFT_TO_COMBINE;
-}
-
 struct weft_mesh;
 
 /* Brief work for whoever owns a host engine. It is done at once, after a fault too. */
@@ -79,6 +47,7 @@ struct weft_operation {
             struct weft_transfer_call transfer;
             uint64_t ticket; /* pairs a large send with its grant */
             size_t moved;
+            int64_t number; /* in the ledger, or 0 */
         };
     };
 };

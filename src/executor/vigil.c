@@ -75,9 +75,8 @@ struct finding {
 static struct finding find_late(const struct weft_lookout *lookout, struct weft_standing culprit,
                                 enum weft_waiter waiter) {
     struct finding finding = {culprit, true, ""};
-    struct weft_call_record record = {0};
-    weft_history_recall(lookout->history, culprit.calls + 1, &record);
-    if (culprit.calls < weft_history_latest(lookout->history))
+    struct weft_call_record record = weft_recall(lookout->options->recorder, culprit.calls + 1);
+    if (culprit.calls < (uint64_t)weft_latest_collective(lookout->options->recorder))
         snprintf(finding.text, sizeof finding.text,
                  "is alive but late: it has not reached collective number %" PRIu64 "%s%s%s",
                  culprit.calls + 1, record.number ? ", " : "", record.text,
@@ -101,7 +100,7 @@ static struct finding find_cause(const struct weft_vigil *vigil, const struct we
         return (struct finding){news.standing, true,
                                 "does not answer: it is stopped, or its host or link is down"};
 
-    uint64_t own = weft_history_latest(lookout->history);
+    uint64_t own = (uint64_t)weft_latest_collective(lookout->options->recorder);
     bool may_be_level = hold_up->waiter != WEFT_IN_COLLECTIVE;
     struct weft_standing reported = weft_control_laggard(control, vigil->since);
     bool is_reported = reported.rank >= 0 && reported.rank != rank;

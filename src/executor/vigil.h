@@ -4,12 +4,10 @@
 #define WEFT_EXECUTOR_VIGIL_H
 
 #include "channel/mesh.h"
-#include "executor/history.h"
 
 /* What a communicator's vigils share, on any threads. */
 struct weft_lookout {
     const struct weft_mesh_options *options;
-    const struct weft_history *history;
     _Atomic uint64_t warned_of; /* the latest hold-up, which several of them may find */
 };
 

@@ -135,7 +135,8 @@ static void append_verdict(struct message *message, struct choices some) {
 static void append_body(struct wire *wire, struct message *message, enum frame_kind kind,
                         struct choices some) {
     struct weft_standing standing = {some.few, some.rank, some.flag};
-    struct fault_frame fault = {some.status, some.flag ? some.rank : -1, "a peer's fault"};
+    struct fault_frame fault = {some.status, some.flag ? some.rank : -1, some.few % 2, some.flag,
+                                "a peer's fault"};
     switch (kind) {
     case FRAME_HELLO: append_hello(wire, message, some); break;
     case FRAME_GOODBYE: append(message, &standing, sizeof standing); break;
@@ -152,7 +153,9 @@ static void append_body(struct wire *wire, struct message *message, enum frame_k
     case FRAME_REFUSAL: APPEND(message, struct refusal, stage.control->offer.desk, fault); break;
     case FRAME_VERDICT: append_verdict(message, some); break;
     case FRAME_SUMMONS: APPEND(message, struct summons, .muster = some.few, .cause = fault); break;
-    case FRAME_BEAT:
+    case FRAME_BEAT: APPEND(message, int64_t, (int64_t)some.few * WEFT_SECOND); break;
+    case FRAME_QUERY: APPEND(message, struct query, RANDOM_WORD, some.few); break;
+    case FRAME_REPORT:
     case FRAME_PING:
     case FRAME_IN_USE:
     case FRAME_MOVED_ON:

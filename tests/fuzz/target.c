@@ -7,12 +7,14 @@
 #include "fuzz/script.h"
 #include "fuzz/turns.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 enum { OWN_CALLS = 2 };
 
-static const struct weft_settings settings = {.timeout = 2 * WEFT_SECOND, .peer_timeout = WEFT_SECOND};
+static const struct weft_settings settings = {
+    .timeout = 2 * WEFT_SECOND, .peer_timeout = WEFT_SECOND, .trace_dir = "off"};
 
 /* Returns whether it is a success. */
 static bool check(weft_status_t status) {
@@ -26,21 +28,18 @@ static void notify(void *context) {
     (void)context;
 }
 
-static uint64_t recall(void *context, uint64_t number, struct weft_call_record *record) {
-    (void)context;
-    if (number >= 1 && number <= OWN_CALLS)
-        *record = (struct weft_call_record){number, number, number, "our call"};
-    return OWN_CALLS;
-}
-
 static int export_memory(void *context, uint64_t key) {
     (void)context;
     return key == 0 ? weft_fd_adopt(eventfd(0, 0)) : -1;
 }
 
 static struct weft_control *create(int rank, int nranks, struct weft_fault *fault) {
-    struct weft_control_options options = {
-        rank, nranks, &settings, fault, {NULL, notify, recall, export_memory}};
+    struct weft_recorder *recorder = malloc(sizeof *recorder);
+    require(recorder && check(weft_recorder_open(recorder, rank, nranks, false)), "a ledger can be made");
+    for (uint64_t call = 1; call <= OWN_CALLS; call++)
+        weft_enter_collective(recorder, &(struct weft_shape){WEFT_BARRIER}, call);
+    struct weft_control_options options = {rank,  nranks,   &settings,
+                                           fault, recorder, {NULL, notify, export_memory}};
     require(check(weft_control_create(&options, &stage.control)), "a control plane can be made");
     stage.nranks = nranks;
     return stage.control;
@@ -48,8 +47,11 @@ static struct weft_control *create(int rank, int nranks, struct weft_fault *faul
 
 static void finish(struct weft_control *control) {
     const struct weft_fault *fault = control->options.fault;
+    struct weft_recorder *recorder = control->options.recorder;
     weft_control_take_leave(control);
     weft_control_close(control);
+    weft_recorder_close(recorder);
+    free(recorder);
     check(weft_fault_report(fault));
 }
 

@@ -4,9 +4,8 @@
 
 /* Repeats the gathering of the latest route, with no check of what it sends. */
 static weft_status_t gather_again(const struct rank *self, int32_t *entries) {
-    const struct weft_history *history = &self->comm->progress.engine.history;
-    const struct weft_history_entry *route =
-        &history->entries[weft_history_latest(history) % WEFT_REMEMBERED_CALLS];
+    const struct weft_recorder *recorder = &self->comm->progress.engine.recorder;
+    const struct weft_entry *route = weft_collective_entry(recorder, weft_latest_collective(recorder));
     uint64_t shape[] = {route->shape[0], route->shape[1]};
     struct weft_operation operation = {.is_collective = true, .collective.signature = route->signature};
     struct weft_collective_call *call = &operation.collective;

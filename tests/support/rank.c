@@ -113,7 +113,7 @@ static void apply_settings(const char *settings) {
 static void set_environment(const struct job *job, int rank, const char *settings) {
     clear_settings();
     /* The timeout is shorter than the harness's limit, because Weft's account of a hang says more. */
-    apply_settings("WEFT_SOCKET_IFNAME=lo WEFT_TIMEOUT=60");
+    apply_settings("WEFT_SOCKET_IFNAME=lo WEFT_TIMEOUT=60 WEFT_TRACE_DIR=off");
     apply_settings(basic_settings());
     setenv("WEFT_HOSTID", (char[]){job->layout[rank], '\0'}, 1);
     if (job->unruly) {

@@ -78,6 +78,12 @@ static void sum_up_rails(struct weft_net *net) {
     weft_warn_of_fallback(net);
 }
 
+static void show_rails(const struct weft_net *net) {
+    for (int rail = 0; rail < net->nrails; rail++)
+        weft_set_text(weft_rail_counters(net, rail)->name, net->rails[rail].device.name);
+    weft_set(&net->mesh->options.recorder->ledger->head.nrails, net->nrails);
+}
+
 /* Without descriptors, the loader and libfabric may say that a library or a provider is missing. */
 static weft_status_t explain(const struct weft_net *net, weft_status_t status) {
     enum { FOR_AN_ENDPOINT = 8 };
@@ -96,7 +102,7 @@ weft_status_t weft_net_open(struct weft_mesh *mesh) {
     if (status == WEFT_OK) status = weft_choose_rails(net);
     if (status == WEFT_OK) status = open_rails(net);
     status = status == WEFT_OK ? agree_on_rails(net) : explain(net, status);
-    if (status == WEFT_OK) sum_up_rails(net);
+    if (status == WEFT_OK) sum_up_rails(net), show_rails(net);
     return status;
 }
 
@@ -179,6 +185,7 @@ bool weft_net_read_letter(struct weft_net *net, int peer, const struct weft_lett
 
 static void count_arrival(struct weft_remote *remote, int rail) {
     remote->heard = true;
+    weft_add(&remote->tally->arrived, 1);
     remote->paths[rail].now.arrived++;
     remote->paths[rail].now.events++;
 }

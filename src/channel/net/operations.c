@@ -44,6 +44,7 @@ static void forget(struct weft_net *net, struct weft_net_operation *operation) {
 static void report_failure(struct weft_net *net, const struct weft_net_operation *operation) {
     int peer = operation->remote->rank;
     const struct weft_rail *rail = &net->rails[operation->rail];
+    weft_add(&weft_rail_counters(net, operation->rail)->errors, 1);
     if (weft_net_fails_over(net) || (operation->kind == WEFT_NOTE && operation->note.kind != WEFT_NOTE_GRANT))
         weft_watch_doubt(net, operation->remote, operation->rail, rail->error);
     else
@@ -107,7 +108,12 @@ static bool submit(struct weft_net *net, struct weft_net_operation *operation) {
 void weft_operation_start(struct weft_net *net, struct weft_net_operation *operation) {
     path_of(operation)->unended++;
     path_of(operation)->posted += operation->kind != WEFT_FLUSH;
-    if (operation->kind == WEFT_WRITE) ++*operation->unended;
+    weft_add(&operation->remote->tally->posted, operation->kind != WEFT_FLUSH);
+    if (operation->kind == WEFT_WRITE) {
+        ++*operation->unended;
+        weft_add(&operation->remote->tally->bytes, (int64_t)operation->write.bytes);
+        weft_add(&weft_rail_counters(net, operation->rail)->bytes, (int64_t)operation->write.bytes);
+    }
     if (!submit(net, operation)) net->weary = false, net->queue_moved = true;
 }
 

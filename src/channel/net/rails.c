@@ -52,6 +52,7 @@ struct weft_remote *weft_remote_of(struct weft_net *net, int peer) {
         return NULL;
     }
     remote->rank = peer;
+    remote->tally = weft_recorder_tally(net->mesh->options.recorder, peer);
     remote->next = net->remotes;
     for (int rail = 0; rail < net->nrails; rail++) announce(net, remote, rail, false);
     return net->by_rank[peer] = net->remotes = remote;
@@ -108,14 +109,21 @@ void weft_rail_balks(struct weft_net *net, struct weft_remote *remote, int rail)
     weft_watch_doubt(net, remote, rail, weft_error_text());
 }
 
+/* What was lost with it is no longer on its way. */
+static void forget_path(struct weft_remote *remote, int rail) {
+    struct weft_path_state *path = &remote->paths[rail].now;
+    weft_add(&remote->tally->posted, -(int64_t)path->posted);
+    weft_add(&remote->tally->arrived, -(int64_t)path->arrived);
+    *path = (struct weft_path_state){0};
+}
+
 void weft_rail_fence(struct weft_net *net, int rail, uint32_t epoch) {
     struct weft_rail *fenced = &net->rails[rail];
     weft_rail_close(net, fenced);
     weft_operations_drop(net, rail);
     fenced->epoch = epoch;
     *fenced->report = '\0';
-    for (struct weft_remote *remote = net->remotes; remote; remote = remote->next)
-        remote->paths[rail].now = (struct weft_path_state){0};
+    for (struct weft_remote *remote = net->remotes; remote; remote = remote->next) forget_path(remote, rail);
     for (uint32_t i = 0; i < net->nconnections; i++) weft_connection_fence(net->connections[i], rail);
     for (uint32_t i = 0; i < net->nconnections; i++) weft_connection_repair(net->connections[i]);
 

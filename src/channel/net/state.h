@@ -80,6 +80,7 @@ struct weft_remote {
     struct weft_remote *next;
     int rank;
     struct weft_connection *connections;
+    struct weft_tally *tally; /* in the ledger */
 
     /* parting.c */
     bool leaving;            /* it takes no more messages, and failures to reach it do not matter */
@@ -150,6 +151,11 @@ static inline bool weft_net_fails_over(const struct weft_net *net) {
 
 static inline int weft_net_rank(const struct weft_net *net) {
     return net->mesh->options.rank;
+}
+
+static inline struct weft_rail_counters *weft_rail_counters(const struct weft_net *net, int rail) {
+    _Static_assert((int)WEFT_MOST_RAILS <= WEFT_LEDGER_RAILS, "the ledger has every rail");
+    return &net->mesh->options.recorder->ledger->head.rails[rail];
 }
 
 /* ---- devices.c ---- */

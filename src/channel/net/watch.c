@@ -62,6 +62,7 @@ static void blame(struct weft_net *net, struct weft_remote *remote, int rail) {
     weft_log(WEFT_LOG_WARN, "rank %d stops using rail %d (%s) to %s, and goes on with its others: %s",
              weft_net_rank(net), rail, net->rails[rail].device.name, name_of(net, remote).text,
              remote->cause);
+    weft_add(&weft_rail_counters(net, rail)->failovers, 1);
     path->blamed = true;
     path->rest_until = weft_now() + doubled(round_time(net), path->failures++);
     weft_rail_fence(net, rail, net->rails[rail].epoch + 1);

@@ -1,7 +1,7 @@
 /* The CUDA executor, as the API sees it. It needs no CUDA header. A build without nvcc has a version that
  * refuses.
  *
- * It stands beside a host engine, whose control plane, fault and history it shares, and whose sends and
+ * It stands beside a host engine, whose control plane, fault and ledger it shares, and whose sends and
  * receives carry its messages to the peers that its GPU cannot reach. */
 #ifndef WEFT_EXECUTOR_CUDA_GPU_H
 #define WEFT_EXECUTOR_CUDA_GPU_H

@@ -155,14 +155,14 @@ static weft_status_t launch_run(const struct weft_gpu_stream *stream, const stru
 static weft_status_t launch_collective(const struct weft_gpu_stream *stream,
                                        const struct weft_collective_call *call) {
     struct weft_engine *engine = &stream->gpu->host->engine;
-    weft_history_record(&engine->history, call);
+    weft_enter_collective(&engine->recorder, &call->shape, call->signature);
     const struct weft_gpu_recipe *recipe = NULL;
     weft_status_t status =
         weft_moves_nothing(&call->shape) ? WEFT_OK : weft_gpu_find_recipe(stream->gpu, call, &recipe);
     if (status != WEFT_OK) return status;
     atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
     if (!recipe) return WEFT_OK;
-    uint64_t signature = weft_hash_text(engine->history.lineage, recipe->algorithm);
+    uint64_t signature = weft_hash_text(engine->recorder.lineage, recipe->algorithm);
     return recipe->program ? launch_run(stream, recipe, call, signature)
                            : launch_quick(stream, recipe, call, signature);
 }

@@ -45,6 +45,7 @@ struct correspondent {
 
 static inline void weft_post_finish(struct weft_post *post, struct weft_operation *operation) {
     post->open--;
+    if (operation->number) weft_end_transfer(post->mesh->options.recorder, operation->number);
     weft_queue_push(post->finished, operation);
 }
 

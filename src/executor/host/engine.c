@@ -1,5 +1,8 @@
 #include "executor/host/engine.h"
 
+#include "executor/routing.h"
+#include "observe/trace_file.h"
+
 /* Without progress. */
 static const int64_t grace_after_death = 200 * WEFT_MILLISECOND;
 
@@ -8,7 +11,7 @@ enum { TURNS_PER_GLANCE = 1024 };
 weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_kernels *kernels,
                                weft_find_recipe_fn *find_recipe, void *recipes) {
     engine->last_algorithm = "";
-    engine->lookout = (struct weft_lookout){&engine->mesh.options, &engine->history, 0};
+    engine->lookout = (struct weft_lookout){&engine->mesh.options, 0};
     engine->run.mesh = engine->post.mesh = &engine->mesh;
     engine->run.kernels = kernels;
     engine->post.finished = &engine->finished;
@@ -21,17 +24,23 @@ void weft_engine_free(struct weft_engine *engine) {
     weft_post_free(&engine->post);
     weft_run_free(&engine->run);
     weft_bell_close(&engine->bell);
+    weft_recorder_close(&engine->recorder);
 }
 
 static void end_stall(struct weft_engine *engine) {
+    if (engine->stall.is_shown) weft_end_wait(&engine->recorder, weft_now());
     if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
     const struct weft_mesh_options *options = &engine->mesh.options;
     engine->stall = (struct weft_stall){.wait.crowded = options->cluster->ranks[options->rank].crowded};
     weft_vigil_end(&engine->of_all, &engine->lookout);
 }
 
-static void break_down(struct weft_engine *engine) {
+/* A fault that no call meets, as when ranks exit at the end of a job, is not worth a trace. */
+static void break_down(struct weft_engine *engine, bool has_new_call) {
     if (!engine->broken) weft_mesh_withdraw(&engine->mesh);
+    if (has_new_call || engine->collectives.first || engine->post.open > 0)
+        weft_trace_failure(&engine->recorder, engine->mesh.options.settings->trace_dir, true);
+    end_stall(engine);
     engine->broken = true;
     engine->running = false;
     weft_queue_join(&engine->finished, &engine->collectives);
@@ -39,7 +48,8 @@ static void break_down(struct weft_engine *engine) {
 }
 
 void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations) {
-    if (weft_fault_status(&engine->fault) != WEFT_OK) break_down(engine);
+    if (weft_fault_status(&engine->fault) != WEFT_OK)
+        break_down(engine, operations->first && !operations->first->chore);
     while (operations->first) {
         struct weft_operation *operation = weft_queue_take(operations, NULL);
         if (operation->chore) operation->chore(&engine->mesh, operation->argument);
@@ -58,12 +68,23 @@ static bool succeeds(struct weft_engine *engine, weft_status_t status) {
     return status == WEFT_OK;
 }
 
+static void start_record(struct weft_engine *engine, const struct weft_recipe *recipe,
+                         const struct weft_collective_call *call) {
+    struct weft_recorder *recorder = &engine->recorder;
+    if (!recipe)
+        weft_start_call(recorder, engine->entry,
+                        weft_recorder_kind(recorder, weft_shape_name(&call->shape), ""), 0);
+    else
+        weft_start_call(recorder, engine->entry, recipe->kind,
+                        recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, recorder->nranks));
+}
+
 static bool advance_collective(struct weft_engine *engine) {
     struct weft_collective_call *call = &engine->collectives.first->collective;
     bool starts = !engine->running;
     if (starts) {
         if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
-        weft_history_record(&engine->history, call);
+        engine->entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
         const struct weft_recipe *recipe = NULL;
         weft_status_t status =
             weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
@@ -71,7 +92,8 @@ static bool advance_collective(struct weft_engine *engine) {
             status = weft_routed_start(&engine->run, recipe, call);
         if (!succeeds(engine, status)) return false;
         atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
-        if (recipe) weft_run_start(&engine->run, recipe, call, engine->history.lineage);
+        start_record(engine, recipe, call);
+        if (recipe) weft_run_start(&engine->run, recipe, call, engine->recorder.lineage);
         engine->running = recipe != NULL;
     }
     bool moved = engine->running && weft_run_advance(&engine->run);
@@ -79,6 +101,7 @@ static bool advance_collective(struct weft_engine *engine) {
         return moved || starts;
     engine->running = false;
     if (call->routing && !succeeds(engine, weft_routed_finish(&engine->run))) return false;
+    weft_end_call(&engine->recorder, engine->entry);
     weft_queue_push(&engine->finished, weft_queue_take(&engine->collectives, NULL));
     return true;
 }
@@ -117,9 +140,25 @@ static bool must_break(struct weft_engine *engine) {
     return !may_finish || wait->now - wait->since >= grace_after_death;
 }
 
+/* A crowded wait may be gone for a time slice at each spin, and so needs a clock of its own. */
+static bool spin(struct weft_engine *engine) {
+    struct weft_stall *stall = &engine->stall;
+    bool reads_clock = stall->wait.crowded && !stall->is_shown;
+    if (stall->began == 0) stall->began = reads_clock ? weft_now() : stall->wait.since;
+    bool has_spun = weft_wait_spin(&stall->wait);
+    if (stall->is_shown) {
+        weft_add(&engine->recorder.ledger->head.looks, 1);
+    } else if (stall->began != 0 && (engine->running || engine->post.open > 0) &&
+               (reads_clock ? weft_now() : stall->wait.now) - stall->began >= WEFT_NOTABLE_WAIT) {
+        weft_begin_wait(&engine->recorder, engine->running ? engine->entry : NULL, stall->began);
+        stall->is_shown = true;
+    }
+    return has_spun;
+}
+
 static void idle(struct weft_engine *engine) {
     struct weft_stall *stall = &engine->stall;
-    if (weft_wait_spin(&stall->wait)) return;
+    if (spin(engine)) return;
     if (!stall->announced) {
         weft_mesh_announce_sleep(&engine->mesh);
         stall->announced = true;
@@ -129,7 +168,9 @@ static void idle(struct weft_engine *engine) {
     if (weft_fault_status(&engine->fault) != WEFT_OK)
         until = engine->mourning ? stall->wait.since + grace_after_death : 0;
     int64_t leaves = weft_deadline(stall->wait.since, engine->patience);
+    weft_set(&engine->recorder.ledger->head.sleeps, true);
     weft_mesh_sleep(&engine->mesh, &stall->wait, until < leaves ? until : leaves);
+    weft_set(&engine->recorder.ledger->head.sleeps, false);
     weft_mesh_cancel_sleep(&engine->mesh);
     stall->announced = false;
 }
@@ -137,7 +178,7 @@ static void idle(struct weft_engine *engine) {
 void weft_engine_turn(struct weft_engine *engine) {
     if (must_break(engine)) {
         engine->has_news = false;
-        break_down(engine);
+        break_down(engine, false);
     } else if (advance(engine)) {
         if (engine->stall.wait.spins > 0) end_stall(engine);
     } else if (weft_engine_is_busy(engine)) {

@@ -15,6 +15,8 @@ typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_colle
 struct weft_stall {
     struct weft_wait wait;
     bool announced; /* that this rank is about to sleep */
+    bool is_shown;  /* in the ledger */
+    int64_t began;  /* as far as a clock has seen, or 0 */
 };
 
 struct weft_engine {
@@ -22,7 +24,7 @@ struct weft_engine {
     atomic_bool has_news; /* from the control plane; whoever sets it rings the bell */
     _Atomic(const char *) last_algorithm;
     struct weft_fault fault;
-    struct weft_history history;
+    struct weft_recorder recorder; /* as far as its header allows */
     struct weft_bell bell;
     struct weft_lookout lookout;
 
@@ -33,6 +35,7 @@ struct weft_engine {
     void *recipes;
     struct weft_queue collectives; /* the first is running, if `running` */
     struct weft_queue finished;    /* for the owner to report: with the fault if `broken`, else as done */
+    struct weft_entry *entry;      /* of the running one */
     bool running, mourning, broken;
     struct weft_stall stall;
     int64_t patience;                /* of an owner that leaves after so long a stall, or 0 */
@@ -41,7 +44,8 @@ struct weft_engine {
     unsigned idle_turns;             /* of the collective */
 };
 
-/* The engine starts zeroed. Its mesh is opened afterwards, with its fault and its bell. */
+/* The engine starts zeroed. Its recorder is opened afterwards, and then its mesh, with that, its fault and
+ * its bell. */
 weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_kernels *kernels,
                                weft_find_recipe_fn *find_recipe, void *recipes);
 void weft_engine_free(struct weft_engine *engine);

@@ -92,11 +92,19 @@ static void add_receive(struct weft_post *post, struct weft_operation *operation
     free(notice);
 }
 
+/* Those of a GPU's communicator only carry its kernels' messages. */
+static int64_t record(const struct weft_post *post, const struct weft_transfer_call *call) {
+    const struct weft_mesh_options *options = &post->mesh->options;
+    if (options->cluster->on_gpus) return 0;
+    return weft_start_transfer(options->recorder, call->sends, call->peer, call->tag, call->bytes);
+}
+
 void weft_post_add(struct weft_post *post, struct weft_operation *operation) {
     int peer = operation->transfer.peer;
     struct correspondent *correspondent = peer == WEFT_ANY_SOURCE ? NULL : correspondent_of(post, peer);
     post->open++;
     operation->moved = 0;
+    operation->number = record(post, &operation->transfer);
     if (!operation->transfer.sends)
         add_receive(post, operation);
     else /* without a correspondent, the fault will end it */

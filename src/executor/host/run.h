@@ -17,6 +17,8 @@ struct weft_recipe {
     struct weft_cut cut;
     size_t message_bytes;
     size_t scratch_bytes; /* of one block */
+    size_t bytes;         /* for the ledger; 0 if they vary from call to call */
+    int kind;             /* in the ledger */
     bool streams;         /* the output is too large to be worth caching */
 };
 
@@ -67,7 +69,7 @@ struct weft_run {
 weft_status_t weft_run_reserve(struct weft_run *run, const struct weft_recipe *recipe,
                                const struct weft_collective_call *call);
 
-/* The recipe and the call must last until the run is done or abandoned. The lineage is the history's. */
+/* The recipe and the call must last until the run is done or abandoned. The lineage is the recorder's. */
 void weft_run_start(struct weft_run *run, const struct weft_recipe *recipe,
                     const struct weft_collective_call *call, uint64_t lineage);
 

@@ -58,8 +58,8 @@ static struct weft_hold_up describe_wait(const struct survey *survey, char *text
     int rank = engine->mesh.options.rank;
     struct weft_hold_up hold_up = {WEFT_IN_TRANSFER, survey->peer >= 0 ? survey->peer : rank, text};
     if (survey->vigil == &engine->of_collective) {
-        struct weft_call_record record = {0};
-        weft_history_recall(&engine->history, weft_history_latest(&engine->history), &record);
+        struct weft_call_record record =
+            weft_recall(&engine->recorder, (uint64_t)weft_latest_collective(&engine->recorder));
         snprintf(text, bytes, "rank %d is in collective number %" PRIu64 ", %s,", rank, record.number,
                  record.text);
         hold_up.waiter = WEFT_IN_COLLECTIVE;
@@ -77,10 +77,19 @@ static struct weft_hold_up describe_wait(const struct survey *survey, char *text
     return hold_up;
 }
 
+/* A collective's peer counts before a transfer's, and a receive from any source waits for nobody. */
+static void show_awaited(const struct survey *survey) {
+    struct weft_engine *engine = survey->engine;
+    if (!engine->stall.is_shown || (engine->running && survey->vigil != &engine->of_collective)) return;
+    bool is_from_any = survey->transfer && survey->transfer->peer == WEFT_ANY_SOURCE;
+    weft_set(&engine->recorder.ledger->head.awaited, is_from_any ? 0 : 1 + survey->peer);
+}
+
 static int64_t conclude(const struct survey *survey, int64_t now) {
     struct weft_engine *engine = survey->engine;
     struct weft_vigil *vigil = survey->vigil;
     free(survey->probed);
+    show_awaited(survey);
     /* All that a peer sent has arrived by the time that it is seen to have left, so one more look decides. */
     if (survey->left ? vigil->departed == survey->peer + 1 : weft_vigil_is_long(vigil, &engine->lookout)) {
         char what[224];
