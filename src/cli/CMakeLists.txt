@@ -2,12 +2,16 @@ weft_add_part(launch SOURCES launch.c USES weft_control)
 weft_add_part(formats SOURCES json.c svg.c)
 weft_add_part(client SOURCES client.c USES weft_control)
 weft_add_part(watch SOURCES watch/ledgers.c USES weft_control)
+foreach(command doctor metrics status trace)
+    add_subdirectory(${command})
+endforeach()
 weft_add_part(commands
     SOURCES main.c nccl.c
             plan.c plan/forecast.c plan/json.c plan/svg.c plan/text.c
             topo.c topo/dot.c topo/json.c topo/labels.c topo/text.c
             tune.c tune/arena.c tune/contest.c tune/record.c
-    USES weft_client weft_formats weft_launch weft_plan weft_watch weft_cuda_executor m)
+    USES weft_client weft_formats weft_launch weft_plan weft_cuda_executor m
+         weft_doctor weft_metrics weft_status weft_trace)
 
 # weft_add_tool(TARGET PART): an installed program, of a part that has its main() and uses device.h.
 function(weft_add_tool target part)

@@ -1,9 +1,13 @@
 /* The weft command. */
 #include "base/parse.h"
+#include "cli/doctor.h"
 #include "cli/launch.h"
+#include "cli/metrics.h"
 #include "cli/nccl.h"
 #include "cli/plan.h"
+#include "cli/status.h"
 #include "cli/topo.h"
+#include "cli/trace.h"
 #include "cli/tune.h"
 #include "control/launcher.h"
 #include "kernels/cpu/kernels.h"
@@ -23,7 +27,7 @@ static int print_usage(void) {
         "Usage: weft run -n RANKS [--nodes NODES | --join] [--bind] [--nccl] PROGRAM [ARGUMENTS...]\n"
         "       weft run --nccl PROGRAM [ARGUMENTS...]\n"
         "       weft env\n"
-        "       weft topo|plan|tune [--help]\n"
+        "       weft topo|plan|tune|status|trace|metrics|doctor [--help]\n"
         "       weft --version\n"
         "\n"
         "run   starts ranks on this machine, with WEFT_ROOT, WEFT_RANK, WEFT_WORLD_SIZE and WEFT_TOKEN set.\n"
@@ -36,7 +40,12 @@ static int print_usage(void) {
         "env   lists the settings with their values, checks them, and names the launcher.\n"
         "topo  shows a machine's GPUs, NICs and links.\n"
         "plan  predicts each algorithm's time on a cluster, and shows the choice.\n"
-        "tune  times the algorithms on a job, and writes a table for WEFT_TUNING_FILE.");
+        "tune  times the algorithms on a job, and writes a table for WEFT_TUNING_FILE.\n"
+        "\n"
+        "status   shows what each rank of a running job is doing, and which rank or link holds it up.\n"
+        "trace    merges the ranks' last calls into one timeline, for Perfetto or Chrome.\n"
+        "metrics  serves this node's counters to Prometheus.\n"
+        "doctor   checks a node before a job, and under a launcher, the links between nodes.");
     return EXIT_SUCCESS;
 }
 
@@ -116,12 +125,24 @@ static int list_settings(void) {
     return weft_complain("weft env", EXIT_FAILURE);
 }
 
+#define COMMAND_NAMES "run, env, topo, plan, tune, status, trace, metrics or doctor"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {{"run", run},
+                {"topo", weft_command_topo},
+                {"plan", weft_command_plan},
+                {"tune", weft_command_tune},
+                {"status", weft_command_status},
+                {"trace", weft_command_trace},
+                {"metrics", weft_command_metrics},
+                {"doctor", weft_command_doctor}};
+
 int main(int argc, char **argv) {
     struct weft_text command = weft_text_trim(argv[1]), next = weft_text_trim(argc > 2 ? argv[2] : NULL);
-    if (weft_text_is(command, "run")) return run(argc - 1, argv + 1);
-    if (weft_text_is(command, "topo")) return weft_command_topo(argc - 1, argv + 1);
-    if (weft_text_is(command, "plan")) return weft_command_plan(argc - 1, argv + 1);
-    if (weft_text_is(command, "tune")) return weft_command_tune(argc - 1, argv + 1);
+    for (size_t i = 0; i < WEFT_LENGTH(commands); i++)
+        if (weft_text_is(command, commands[i].name)) return commands[i].run(argc - 1, argv + 1);
     if (weft_text_is(command, "help|--help|-h") || weft_text_is(next, "--help|-h")) return print_usage();
     if (weft_text_is(command, "env") && argc == 2) return list_settings();
     if (weft_text_is(command, "version|--version")) {
@@ -129,10 +150,10 @@ int main(int argc, char **argv) {
         return EXIT_SUCCESS;
     }
     if (argc < 2)
-        weft_set_error("name a command: run, env, topo, plan or tune; see --help");
+        weft_set_error("name a command: " COMMAND_NAMES "; see --help");
     else if (weft_text_is(command, "env"))
         weft_set_error("env takes no arguments");
     else
-        weft_set_error("\"%s\" is not a command; use run, env, topo, plan or tune", argv[1]);
+        weft_set_error("\"%s\" is not a command; use " COMMAND_NAMES, argv[1]);
     return weft_complain("weft", WEFT_EXIT_USAGE);
 }

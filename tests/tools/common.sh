@@ -5,6 +5,7 @@ build=$1
 PATH=$build/bin:$PATH
 unset "${!WEFT_@}" "${!NCCL_@}" "${!SLURM_@}" "${!PET_@}" RANK JOB_COMPLETION_INDEX KUBERNETES_SERVICE_HOST
 export WEFT_DEVICE=host # or the tools would take a GPU where there is one
+export WEFT_TRACE_DIR=off
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

@@ -42,7 +42,8 @@ int main(int argc, char **argv) {
     int sockets = started.sockets - before.sockets, sum = 0;
     require(sockets <= 2 * steps + OWN_SOCKETS + OCCASIONAL_SOCKETS + (nnodes > 1 ? NETWORK_SOCKETS : 0),
             "too many sockets", sockets);
-    require(started.mappings == 1, "mappings, where only the node's own is due", started.mappings);
+    require(started.mappings == 2, "mappings, where only the node's and the ledger are due",
+            started.mappings);
     wait_for_all(argv[1], nranks);
 
     require(weft_all_reduce(&rank, &sum, 1, WEFT_INT32, WEFT_SUM, comm, NULL) == WEFT_OK, "the sum failed",
