@@ -8,6 +8,7 @@ endif()
 install(DIRECTORY include/weft DESTINATION include)
 install(FILES LICENSE README.md DESTINATION share/doc/weft)
 install(DIRECTORY docs DESTINATION share/doc/weft)
+install(DIRECTORY monitoring DESTINATION share/weft)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -37,9 +37,26 @@ declare -A probes=(
     [slurm-client]="command -v srun"
     [openmpi-bin]="command -v mpirun.openmpi"
     [mpich]="command -v mpiexec.hydra"
+    [prometheus]="command -v prometheus"
     [python3-dev]="python3-config --includes"
     [python3-venv]="python3 -m ensurepip --version"
 )
+
+# The tests start daemons of their own. So those that come with newly installed packages are stopped and disabled.
+# disable_daemons PACKAGE...
+disable_daemons() {
+    local daemon as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    for daemon in slurmd slurmctld munge prometheus; do
+        [[ " $* " == *" $daemon "* ]] || continue
+        if [[ -d /run/systemd/system ]]; then
+            "${as_root[@]}" systemctl --quiet disable --now "$daemon"
+        else
+            "${as_root[@]}" update-rc.d "$daemon" disable
+            "${as_root[@]}" invoke-rc.d --quiet "$daemon" stop || true
+        fi
+    done
+}
 
 # require PACKAGE...: installs those that are missing, and what building needs.
 require() {
@@ -57,23 +74,13 @@ require() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+    disable_daemons "${missing[@]}"
 }
 
-# The launchers' tests need root, and start daemons of their own. So those that come with the packages are stopped
-# and disabled, unless they were there before.
+# The launchers' tests need root.
 require_launchers() {
-    local daemon fresh=()
     ((EUID == 0)) && command -v apt-get >/dev/null || return 0
-    for daemon in slurmd slurmctld munge; do ${probes[$daemon]} || fresh+=("$daemon"); done
     require munge slurmctld slurmd slurm-client openmpi-bin mpich
-    for daemon in "${fresh[@]}"; do
-        if [[ -d /run/systemd/system ]]; then
-            systemctl --quiet disable --now "$daemon"
-        else
-            update-rc.d "$daemon" disable
-            invoke-rc.d --quiet "$daemon" stop || true
-        fi
-    done
 }
 
 # require_python PACKAGE...: puts them in an environment under build/, and that first on the path.

@@ -17,12 +17,15 @@ static const char tool[] = "weft metrics";
 
 static const int64_t shortest_interval = 10 * WEFT_MILLISECOND;
 
+/* Prometheus gives a scrape 10 s. A single one must also wait for NVML to start, which can take longer. */
+static const int64_t patience_in_scrapes = 2 * WEFT_SECOND, patience_once = 30 * WEFT_SECOND;
+
 struct options {
     struct weft_sources sources;
     const char *listen, *textfile;
     union weft_address address;
     int64_t interval;
-    bool is_once, wants_help;
+    bool is_once, skips_gpus, wants_help;
 };
 
 static int print_usage(void) {
@@ -40,7 +43,8 @@ static int print_usage(void) {
         "  --once            print the metrics instead\n"
         "  --pid PID         only the ranks in that process and those that it started\n"
         "  --job ID          only the ranks of the scheduler's job of that name\n"
-        "  --sysfs PATH      where sysfs is mounted (/sys)\n",
+        "  --sysfs PATH      where sysfs is mounted (/sys)\n"
+        "  --no-gpus         leave NVML alone\n",
         WEFT_METRICS_PORT);
     return EXIT_SUCCESS;
 }
@@ -80,15 +84,12 @@ static weft_status_t check(const struct options *options) {
 }
 
 static weft_status_t parse(int argc, char **argv, struct options *options) {
-    static const struct option flags[] = {{"listen", required_argument, NULL, 'L'},
-                                          {"textfile", required_argument, NULL, 'T'},
-                                          {"interval", required_argument, NULL, 'I'},
-                                          {"once", no_argument, NULL, 'O'},
-                                          {"pid", required_argument, NULL, 'P'},
-                                          {"job", required_argument, NULL, 'J'},
-                                          {"sysfs", required_argument, NULL, 'S'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"listen", required_argument, NULL, 'L'},   {"textfile", required_argument, NULL, 'T'},
+        {"interval", required_argument, NULL, 'I'}, {"once", no_argument, NULL, 'O'},
+        {"pid", required_argument, NULL, 'P'},      {"job", required_argument, NULL, 'J'},
+        {"sysfs", required_argument, NULL, 'S'},    {"no-gpus", no_argument, NULL, 'G'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     weft_status_t status = WEFT_OK;
     for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         switch (flag) {
@@ -99,6 +100,7 @@ static weft_status_t parse(int argc, char **argv, struct options *options) {
         case 'P': status = parse_pid(optarg, &options->sources.filter.ancestor); break;
         case 'J': status = take_text("--job", optarg, &options->sources.filter.job); break;
         case 'S': status = parse_sysfs(optarg, &options->sources.sysfs); break;
+        case 'G': options->skips_gpus = true; break;
         case 'h': options->wants_help = true; return WEFT_OK;
         default: status = weft_refuse_flag(flag, argv);
         }
@@ -120,12 +122,12 @@ static weft_status_t print(const struct weft_sources *sources) {
     return status;
 }
 
-static weft_status_t run_once(struct options *options) {
+static weft_status_t run_once(const struct options *options) {
     return options->textfile ? weft_write_textfile(options->textfile, &options->sources)
                              : print(&options->sources);
 }
 
-static weft_status_t run_until_stopped(struct options *options) {
+static weft_status_t run_until_stopped(const struct options *options) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
@@ -140,11 +142,19 @@ static weft_status_t run_until_stopped(struct options *options) {
     return status;
 }
 
+static weft_status_t run(struct options *options) {
+    struct weft_sources *sources = &options->sources;
+    sources->is_lasting = options->textfile ? options->interval > 0 : !options->is_once;
+    int64_t patience = sources->is_lasting ? patience_in_scrapes : patience_once;
+    weft_status_t status = options->skips_gpus ? WEFT_OK : weft_surveyor_start(patience, &sources->gpus);
+    if (status == WEFT_OK) status = sources->is_lasting ? run_until_stopped(options) : run_once(options);
+    weft_surveyor_stop(sources->gpus);
+    return status;
+}
+
 int weft_command_metrics(int argc, char **argv) {
     struct options options = {.sources.sysfs = "/sys"};
     if (parse(argc, argv, &options) != WEFT_OK) return weft_complain(tool, WEFT_EXIT_USAGE);
     if (options.wants_help) return print_usage();
-    bool is_once = options.is_once || (options.textfile && !options.interval);
-    weft_status_t status = is_once ? run_once(&options) : run_until_stopped(&options);
-    return status == WEFT_OK ? EXIT_SUCCESS : weft_complain(tool, EXIT_FAILURE);
+    return run(&options) == WEFT_OK ? EXIT_SUCCESS : weft_complain(tool, EXIT_FAILURE);
 }

@@ -1,0 +1,10 @@
+weft_add_test(metrics_parts SOURCES parts.c USES weft_metrics nvml_double)
+target_link_options(test_metrics_parts PRIVATE LINKER:--no-as-needed)
+
+if(NOT WEFT_SANITIZE)
+    add_executable(metrics_job job.c)
+    target_link_libraries(metrics_job PRIVATE weft)
+endif()
+foreach(script alerts command counters prometheus)
+    weft_add_script(metrics_${script} ${script} ${PROJECT_BINARY_DIR})
+endforeach()

@@ -25,7 +25,8 @@ static bool split(char *text, const char **host, const char **port) {
         return true;
     }
     bool is_bracketed = *text == '[';
-    if (is_bracketed && (!bracket || (bracket[1] && bracket + 1 != colon))) return false;
+    if (is_bracketed && (!bracket || bracket == text + 1 || (bracket[1] && bracket + 1 != colon)))
+        return false;
     /* A bare IPv6 address has several colons, and no port. */
     if (is_bracketed ? bracket[1] : colon && colon == strchr(text, ':')) *colon = '\0', *port = colon + 1;
     if (is_bracketed) *bracket = '\0';

@@ -1,7 +1,14 @@
 #include "cli/metrics/scrape.h"
 
 #include "cli/metrics/efa.h"
+#include "cli/metrics/gpus.h"
 #include "cli/metrics/ranks.h"
+
+static void write_gpus(FILE *out, const struct weft_sources *sources) {
+    struct weft_survey survey;
+    weft_survey_gpus(sources->gpus, &survey);
+    weft_write_gpus(out, &survey, sources->is_lasting);
+}
 
 static weft_status_t write_all(FILE *out, const struct weft_sources *sources) {
     struct weft_census census;
@@ -9,6 +16,7 @@ static weft_status_t write_all(FILE *out, const struct weft_sources *sources) {
     if (status == WEFT_OK) {
         weft_write_ranks(out, &census);
         weft_write_efa(out, sources->sysfs);
+        if (sources->gpus) write_gpus(out, sources);
     }
     weft_census_free(&census);
     return status;

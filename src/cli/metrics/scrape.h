@@ -3,10 +3,13 @@
 #define WEFT_CLI_METRICS_SCRAPE_H
 
 #include "cli/metrics/census.h"
+#include "cli/metrics/surveyor.h"
 
 struct weft_sources {
     struct weft_rank_filter filter;
     const char *sysfs;
+    struct weft_surveyor *gpus; /* or NULL */
+    bool is_lasting;            /* the program stays to see XID events */
 };
 
 struct weft_scrape {
