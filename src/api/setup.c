@@ -69,11 +69,23 @@ static weft_status_t agree_on_tuning(weft_comm_t comm) {
     return status;
 }
 
+/* What links are judged by. A token bucket hides the rate of its link, which is then taken for 10 Gb/s. */
+static float best_network_rate(const struct weft_cluster *cluster) {
+    const float usual = 1.25F;
+    float best = 0;
+    for (int rank = 0; rank < cluster->nranks; rank++) {
+        const struct weft_attachment *own = cluster->ranks[rank].attachment;
+        float rate = own->rail_burst > 0 && own->rail_rate < usual ? usual : own->rail_rate;
+        if (rate > best) best = rate;
+    }
+    return best;
+}
+
 static void show_to_observers(weft_comm_t comm) {
     struct weft_ledger_head *head = &comm->progress.engine.recorder.ledger->head;
     weft_set(&head->device, comm->device);
     weft_set(&head->nnodes, comm->cluster.nnodes);
-    weft_set(&head->network_rate, (int64_t)(1e9 * comm->cluster.ranks[comm->rank].attachment->rail_rate));
+    weft_set(&head->network_rate, (int64_t)(1e9 * best_network_rate(&comm->cluster)));
     weft_control_admit_observers(comm->control);
 }
 

@@ -1,6 +1,143 @@
+/* weft status: its flags, and the looks that it takes at a node's jobs. */
 #include "cli/status.h"
 
+#include "cli/launch.h"
+#include "cli/status/views.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* With these, it answers within 2 s. */
+static const int64_t time_to_answer = 600 * WEFT_MILLISECOND, time_for_links = 400 * WEFT_MILLISECOND,
+                     time_for_calls = 400 * WEFT_MILLISECOND;
+
+/* Of all ranks together, and at least of each. */
+enum { MOST_CALLS = 1 << 17, FEWEST_CALLS = 16 };
+
+struct wishes {
+    int pid;
+    bool json, watches, needs_help;
+    int64_t interval;
+};
+
+static int print_usage(void) {
+    puts("Usage: weft status [--watch] [--json] [--pid PID]\n"
+         "\n"
+         "Finds your jobs on this node. For each communicator, it shows what every rank is doing, on other "
+         "nodes\n"
+         "too, and which rank or link holds the others up.\n"
+         "\n"
+         "  -w, --watch          look again and again\n"
+         "  -n, --interval TIME  the pause between two looks, which it implies (1s)\n"
+         "      --json           one line of JSON for each look\n"
+         "  -p, --pid PID        only the communicators of this process");
+    return EXIT_SUCCESS;
+}
+
+static weft_status_t parse_flags(int argc, char **argv, struct wishes *wishes) {
+    static const struct option flags[] = {
+        {"watch", no_argument, NULL, 'w'}, {"interval", required_argument, NULL, 'n'},
+        {"json", no_argument, NULL, 'J'},  {"pid", required_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},  {0}};
+    weft_status_t status = WEFT_OK;
+    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":wn:p:h", flags, NULL)) != -1;) {
+        wishes->watches |= flag == 'w' || flag == 'n';
+        switch (flag) {
+        case 'w': break;
+        case 'n': status = weft_parse_duration("--interval", optarg, &wishes->interval); break;
+        case 'J': wishes->json = true; break;
+        case 'p': status = weft_parse_int("--pid", optarg, 1, INT_MAX, &wishes->pid); break;
+        case 'h': wishes->needs_help = true; break;
+        default: status = weft_refuse_flag(flag, argv);
+        }
+    }
+    if (status == WEFT_OK && optind < argc)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
+    return status;
+}
+
+/* ---- One look ---- */
+
+static void pause_for(int64_t time) {
+    weft_poll_until(NULL, 0, weft_deadline(weft_now(), time + 1));
+}
+
+static weft_status_t watch_links(struct weft_roll *roll, struct weft_case *cases) {
+    int64_t end = weft_now() + time_for_links;
+    for (weft_status_t status = WEFT_OK;;) {
+        size_t nlinks = 0;
+        for (size_t i = 0; i < roll->ncomms && status == WEFT_OK; i++) {
+            status = weft_links_look(&cases[i].links, cases[i].comm);
+            nlinks += cases[i].links.count;
+        }
+        if (status != WEFT_OK || nlinks == 0 || weft_now() >= end) return status;
+        pause_for(WEFT_BETWEEN_SIGHTINGS);
+        status = weft_roll_call(roll, 1, end + time_for_links / 2);
+    }
+}
+
+static weft_status_t survey(struct weft_roll *roll, struct weft_case *cases) {
+    size_t ncalls = MOST_CALLS / (roll->nranks + 1);
+    ncalls = ncalls < FEWEST_CALLS ? FEWEST_CALLS : ncalls < WEFT_LEDGER_CALLS ? ncalls : WEFT_LEDGER_CALLS;
+    for (size_t i = 0; i < roll->ncomms; i++) cases[i].comm = &roll->comms[i];
+    weft_status_t status = weft_roll_call(roll, 1, weft_now() + time_to_answer);
+    if (status == WEFT_OK) status = watch_links(roll, cases);
+    return status == WEFT_OK ? weft_roll_call(roll, (int)ncalls, weft_now() + time_for_calls) : status;
+}
+
+/* Those that have ended meanwhile come last, and before them those with a finding, where the eye ends up. */
+static int compare_cases(const void *left, const void *right) {
+    const struct weft_case *a = left, *b = right;
+    if (!a->comm || !b->comm) return !a->comm - !b->comm;
+    int by_finding = (a->verdict.kind > WEFT_IS_STARTING) - (b->verdict.kind > WEFT_IS_STARTING);
+    return by_finding ? by_finding : (a->comm > b->comm) - (a->comm < b->comm);
+}
+
+static bool has_ended(const struct weft_seen_comm *comm) {
+    bool has_rank = false;
+    for (int rank = 0; rank < weft_count_seen(comm); rank++)
+        has_rank |= comm->ranks[rank].presence != WEFT_GONE;
+    return !has_rank || !weft_any_head(comm);
+}
+
+static weft_status_t judge_and_show(const struct weft_roll *roll, struct weft_case *cases,
+                                    const struct wishes *wishes) {
+    size_t count = 0;
+    for (struct weft_case *one = cases; one < cases + roll->ncomms; one++) {
+        if (has_ended(one->comm)) one->comm = NULL;
+        weft_status_t status = one->comm ? weft_judge(one->comm, &one->links, &one->verdict) : WEFT_OK;
+        if (status != WEFT_OK) return status;
+        count += one->comm != NULL;
+    }
+    qsort(cases, roll->ncomms, sizeof *cases, compare_cases);
+    if (wishes->watches && !wishes->json) fputs(isatty(STDOUT_FILENO) ? "\033[H\033[2J" : "\n", stdout);
+    (wishes->json ? weft_status_as_json : weft_status_as_text)(stdout, cases, count);
+    if (roll->ledgers.foreign > 0)
+        fprintf(stderr, "weft status: %zu more ranks run another version of Weft, and need its own `weft`\n",
+                roll->ledgers.foreign);
+    return fflush(stdout) == 0 ? WEFT_OK : weft_fail_errno("cannot write");
+}
+
+static weft_status_t look(const struct wishes *wishes) {
+    struct weft_roll roll;
+    weft_status_t status = weft_roll_open(wishes->pid, &roll);
+    struct weft_case *cases = calloc(roll.ncomms + 1, sizeof *cases);
+    if (status == WEFT_OK) status = cases ? survey(&roll, cases) : weft_fail_memory("the communicators");
+    if (status == WEFT_OK) status = judge_and_show(&roll, cases, wishes);
+    for (size_t i = 0; i < roll.ncomms && cases; i++) free(cases[i].links.each);
+    free(cases);
+    weft_roll_close(&roll);
+    return status;
+}
+
 int weft_command_status(int argc, char **argv) {
-    (void)argc, (void)argv;
-    return 2;
+    struct wishes wishes = {.interval = WEFT_SECOND};
+    if (parse_flags(argc, argv, &wishes) != WEFT_OK) return weft_complain("weft status", WEFT_EXIT_USAGE);
+    if (wishes.needs_help) return print_usage();
+    for (;; pause_for(wishes.interval)) {
+        if (look(&wishes) != WEFT_OK) return weft_complain("weft status", EXIT_FAILURE);
+        if (!wishes.watches) return EXIT_SUCCESS;
+    }
 }

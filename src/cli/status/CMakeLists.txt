@@ -1,1 +1,2 @@
-weft_add_part(status SOURCES ../status.c USES weft_formats weft_launch weft_watch)
+weft_add_part(status SOURCES ../status.c activity.c json.c links.c straggler.c text.c verdict.c
+              USES weft_formats weft_launch weft_watch)
