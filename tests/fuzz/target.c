@@ -37,7 +37,7 @@ static struct weft_control *create(int rank, int nranks, struct weft_fault *faul
     struct weft_recorder *recorder = malloc(sizeof *recorder);
     require(recorder && check(weft_recorder_open(recorder, rank, nranks, false)), "a ledger can be made");
     for (uint64_t call = 1; call <= OWN_CALLS; call++)
-        weft_enter_collective(recorder, &(struct weft_shape){WEFT_BARRIER}, call);
+        weft_enter_collective(recorder, &(struct weft_shape){.collective = WEFT_BARRIER}, call);
     struct weft_control_options options = {rank,  nranks,   &settings,
                                            fault, recorder, {NULL, notify, export_memory}};
     require(check(weft_control_create(&options, &stage.control)), "a control plane can be made");
