@@ -5,7 +5,7 @@
 enum { FEWEST_LAGS = 3 };
 
 static const int64_t shortest_lag = 50 * WEFT_MILLISECOND;
-static const double least_lagging_share = 0.4, busy_share_of_rate = 0.25;
+static const double least_lagging_share = 0.2, busy_share_of_rate = 0.25;
 
 static int compare_with_peer(const void *peer, const void *tally) {
     return *(const int *)peer - (int)((const struct weft_tally *)tally)->peer;

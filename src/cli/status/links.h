@@ -1,13 +1,13 @@
 /* Finding a slow link, by looking at both of its ends again and again.
  *
- * A link lags if something that one end had posted at one look has not reached the other at the next, a few
- * milliseconds later, though both were polling. No clocks are compared, and a late rank makes no link lag. */
+ * A link lags if something that one end had posted at one look has not reached the other at the next, a
+ * moment later, though both were polling. No clocks are compared, and a late rank makes no link lag. */
 #ifndef WEFT_CLI_STATUS_LINKS_H
 #define WEFT_CLI_STATUS_LINKS_H
 
 #include "cli/watch/roll.h"
 
-#define WEFT_BETWEEN_SIGHTINGS (3 * WEFT_MILLISECOND)
+#define WEFT_BETWEEN_SIGHTINGS (3 * WEFT_MILLISECOND / 2)
 
 /* In one direction. */
 struct weft_link_record {

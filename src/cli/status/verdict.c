@@ -13,6 +13,8 @@
 static const int64_t long_in_collective = WEFT_SECOND, long_in_transfer = 5 * WEFT_SECOND,
                      stuck_after = 2 * WEFT_SECOND;
 
+static const int64_t long_round_trip = 40 * WEFT_MILLISECOND;
+
 struct inquest {
     const struct weft_seen_comm *comm;
     struct weft_activity *activities; /* zeroed for a rank with no report */
@@ -80,12 +82,29 @@ static int first_that_is(const struct inquest *inquest, enum weft_presence prese
     return -1;
 }
 
+/* Across a link that is slow enough, the looks themselves are too far apart to show anything else. */
+static bool find_long_way(const struct inquest *inquest) {
+    const struct weft_seen_rank *ranks = inquest->comm->ranks;
+    int far = 0, near = 0;
+    for (int rank = inquest->comm->nranks - 1; rank >= 0; rank--) {
+        if (ranks[rank].round_trip >= ranks[far].round_trip) far = rank;
+        if (ranks[rank].local) near = rank;
+    }
+    return ranks[far].round_trip >= long_round_trip &&
+           find(inquest, WEFT_HAS_SLOW_LINK, far, near,
+                "the link between rank %d and rank %d is slow (host %s and host %s): a round trip takes %s",
+                far, near, ranks[far].member.host, ranks[near].member.host,
+                weft_duration_text(ranks[far].round_trip).text);
+}
+
 static bool find_absence(const struct inquest *inquest) {
     int rank = first_that_is(inquest, WEFT_STOPPED);
     if (rank >= 0)
         return find(inquest, WEFT_HAS_STOPPED_RANK, rank, -1,
                     "rank %d is stopped (%s), by a signal or a debugger", rank, place_of(inquest, rank).text);
-    if ((rank = first_that_is(inquest, WEFT_SILENT)) >= 0)
+    rank = first_that_is(inquest, WEFT_SILENT);
+    if (rank >= 0 && inquest->comm->ranks[rank].round_trip >= long_round_trip) return find_long_way(inquest);
+    if (rank >= 0)
         return find(inquest, WEFT_HAS_STOPPED_RANK, rank, -1,
                     "rank %d is stopped (%s): its host answers, but it does not", rank,
                     place_of(inquest, rank).text);
@@ -229,7 +248,8 @@ weft_status_t weft_judge(const struct weft_seen_comm *comm, const struct weft_li
 
     find(&inquest, WEFT_IS_HEALTHY, -1, -1, "healthy");
     bool is_found = find_failure(&inquest) || find_absence(&inquest) || find_difference(&inquest) ||
-                    find_laggard(&inquest) || find_slow_link(&inquest, links) || find_end_of_chain(&inquest);
+                    find_laggard(&inquest) || find_slow_link(&inquest, links) || find_long_way(&inquest) ||
+                    find_end_of_chain(&inquest);
     free(inquest.activities);
     return is_found ? WEFT_OK : find_straggler(&inquest);
 }

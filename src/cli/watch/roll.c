@@ -3,6 +3,7 @@
 #include "base/process.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -132,7 +133,11 @@ static void send_query(const struct weft_seen_comm *comm, struct weft_seen_rank 
         return;
     }
     seen->inquiry.is_sent = true;
-    if (seen->presence == WEFT_UNREACHED) seen->presence = WEFT_SILENT;
+    if (seen->presence != WEFT_UNREACHED) return;
+    struct tcp_info connection = {0};
+    getsockopt(seen->inquiry.fd, IPPROTO_TCP, TCP_INFO, &connection, &(socklen_t){sizeof connection});
+    seen->round_trip = connection.tcpi_rtt * WEFT_MICROSECOND;
+    seen->presence = WEFT_SILENT;
 }
 
 /* Returns whether the part, which starts `offset` bytes into the answer, is whole. */

@@ -22,7 +22,8 @@ struct weft_sighting {
 
 struct weft_seen_rank {
     enum weft_presence presence;
-    int error; /* why it is unreached, or 0 if that takes too long */
+    int error;          /* why it is unreached, or 0 if that takes too long */
+    int64_t round_trip; /* of the handshake with its kernel, or 0 */
     struct weft_member member;
     struct weft_sighting latest, earlier;
 
