@@ -21,7 +21,7 @@ struct weft_survey {
 struct weft_surveyor;
 
 /* `patience` bounds each wait for the driver. */
-weft_status_t weft_surveyor_start(int64_t patience, struct weft_surveyor **surveyor);
+weft_status_t weft_surveyor_start(int64_t patience, struct weft_surveyor **started);
 
 /* Accepts NULL. A thread that the driver holds is left behind, with its memory. */
 void weft_surveyor_stop(struct weft_surveyor *surveyor);
