@@ -1,6 +1,6 @@
 /* What a routed call does on this GPU alone, before its messages and after them. No block waits for another.
  */
-#include "kernels/cuda/ports.cuh"
+#include "kernels/cuda/logbook.cuh"
 #include "kernels/routing/extents.h"
 #include "kernels/routing/table.h"
 
@@ -74,9 +74,10 @@ DEVICE weft_complaint do_chore(const weft_gpu_chores &chores, int chore) {
 
 extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
                                         1) void weft_chores(const __grid_constant__ weft_gpu_chores chores) {
-    bool going = may_start(chores.site);
-    for (int chore = chores.first; chore <= chores.last && going; chore++)
-        going = is_content(chores.site, do_chore(chores, chore));
+    launch(chores.site, [&] {
+        for (int chore = chores.first; chore <= chores.last; chore++)
+            if (!is_content(chores.site, do_chore(chores, chore))) return;
+    });
 }
 
 const void *weft_gpu_chores_kernel(void) {

@@ -45,6 +45,15 @@ struct weft_gpu_region {
     const char *views[WEFT_GPU_SEATS]; /* `start` as each seat has mapped it, or NULL */
 };
 
+enum { WEFT_GPU_LINES = 8192, WEFT_GPU_LAPS = 256 };
+
+/* One launch in the logbook, which is a ring. Its words arrive in any order, so the lowest byte of each says
+ * to which lap it belongs, from 1. Times are the GPU's, in nanoseconds. */
+struct weft_gpu_line {
+    uint64_t ticket; /* above that byte */
+    uint64_t began, ended;
+};
+
 /* In pinned host memory. */
 struct weft_gpu_report {
     uint64_t aborted;                     /* the host's word to the kernels */
@@ -52,14 +61,25 @@ struct weft_gpu_report {
     uint64_t waits[WEFT_GPU_MOST_BLOCKS]; /* 0, or a block's count of moves above 1 + the rank that keeps it
                                              waiting */
     struct weft_complaint complaint;
+    uint64_t waited; /* a recent value of the counter below */
+    struct weft_gpu_line lines[WEFT_GPU_LINES];
+};
+
+/* In the GPU's memory. */
+struct weft_gpu_counters {
+    uint64_t launches;              /* that have ended */
+    uint64_t waited, counted_until; /* the time for which any thread has waited in a collective */
+    uint32_t leavers;               /* blocks of this launch that are done */
 };
 
 enum { WEFT_GPU_PEER_BITS = 21 };
 
-/* The same in every launch of a communicator. */
+/* The start of a kernel's argument. But for the ticket, it is the same in every launch of a communicator. */
 struct weft_gpu_site {
+    uint64_t ticket; /* 56 bits by which the host knows the launch in the logbook */
     struct weft_gpu_port *ports;
     struct weft_gpu_report *report;
+    struct weft_gpu_counters *counters;
     uint64_t *moves_made; /* by block */
     uint64_t *broken;     /* set by a block that gave up, so that later launches do not pass on its garbage */
     uint64_t *unbound;    /* set by a peer that has failed, before it takes its memory from the switch */

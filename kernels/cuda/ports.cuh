@@ -35,20 +35,33 @@ DEVICE bool must_give_up(const weft_gpu_site &site) {
     return true;
 }
 
-/* By all of a block's threads, which get the same answer. */
-DEVICE bool may_start(const weft_gpu_site &site) {
-    return __syncthreads_and(!load_relaxed(site.broken));
+DEVICE uint64_t read_clock() {
+    uint64_t nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
 }
+
+/* Threads wait side by side, so each adds only the time that no other has added yet. */
+DEVICE void count_wait(const weft_gpu_site &site, uint64_t since) {
+    uint64_t now = read_clock(),
+             counted = atomicExch((unsigned long long *)&site.counters->counted_until, now);
+    uint64_t more = now - max(since, counted);
+    store_relaxed(&site.report->waited, atomicAdd((unsigned long long *)&site.counters->waited, more) + more);
+}
+
+enum Waiter { IN_COLLECTIVE, IN_TRANSFER };
 
 /* The one way to wait. Host memory is far, so it is looked at seldom. */
 class Wait {
-    static constexpr unsigned spins_per_look = 128;
+    static constexpr unsigned spins_per_count = 32, spins_per_look = 128;
     const weft_gpu_site &site;
-    uint64_t moves_made;
+    uint64_t moves_made, since = 0;
     unsigned spins = 0;
+    Waiter waiter;
 
   public:
-    __device__ Wait(const weft_gpu_site &where, uint64_t moves) : site(where), moves_made(moves) {
+    __device__ Wait(const weft_gpu_site &where, uint64_t moves, Waiter who = IN_COLLECTIVE)
+        : site(where), moves_made(moves), waiter(who) {
     }
 
     __device__ ~Wait() {
@@ -57,8 +70,11 @@ class Wait {
 
     /* Returns false once the communicator is aborted. */
     __device__ bool pause(int peer) {
+        if (spins == 0 && waiter == IN_COLLECTIVE) since = read_clock();
         __nanosleep(20);
-        if (++spins % spins_per_look != 0) return true;
+        if (++spins % spins_per_count != 0) return true;
+        if (waiter == IN_COLLECTIVE) count_wait(site, since);
+        if (spins % spins_per_look != 0) return true;
         store_relaxed(&site.report->waits[blockIdx.x],
                       moves_made << WEFT_GPU_PEER_BITS | (uint64_t)(peer + 1));
         spins = spins_per_look;

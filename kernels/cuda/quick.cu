@@ -4,6 +4,7 @@
  * A reader wipes each word that it has read. The two halves of a board take turns, and a rank can be only one
  * call ahead of another, so nobody writes a word again before the launch that wiped it has ended. */
 #include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/logbook.cuh"
 
 enum { HALF_WORDS = WEFT_GPU_QUICK_BYTES / 4 };
 
@@ -52,7 +53,6 @@ DEVICE bool collect(const weft_gpu_quick &quick, uint64_t *board, Inbox &inbox, 
 
 template <class F> DEVICE void sum_quickly(const weft_gpu_quick &quick) {
     __shared__ __align__(16) Inbox inbox;
-    if (!may_start(quick.site)) return;
     int nranks = quick.arithmetic.nranks;
     unsigned bytes = quick.count * sizeof(typename F::Bits), words = (bytes + 3) / 4,
              pitch = HALF_WORDS / nranks / 4 * 4;
@@ -81,7 +81,7 @@ template <class F> DEVICE void sum_quickly(const weft_gpu_quick &quick) {
 #define DEFINE(name, ...)                                                                     \
     extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS, 1) void weft_quick_##name( \
         const __grid_constant__ weft_gpu_quick quick) {                                       \
-        sum_quickly<__VA_ARGS__>(quick);                                                      \
+        launch(quick.site, [&] { sum_quickly<__VA_ARGS__>(quick); });                         \
     }
 #define LIST(name, ...) (const void *)weft_quick_##name,
 

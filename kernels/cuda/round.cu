@@ -2,6 +2,7 @@
  * ready, so none waits for another, whatever the order in which the ranks issued them. */
 #include "kernels/cuda/combine.cuh"
 #include "kernels/cuda/loans.cuh"
+#include "kernels/cuda/logbook.cuh"
 
 struct Progress {
     uint64_t offsets[WEFT_GPU_MOST_ERRANDS]; /* of each errand's next message, or DONE */
@@ -40,7 +41,7 @@ DEVICE bool close_errand(const weft_gpu_site &site, const weft_gpu_errand &erran
     offset = next < errand.bytes ? next : DONE;
     if (errand.own_source) return true;
     weft_gpu_port &port = site.ports[errand.port];
-    Wait wait(site, moves_made);
+    Wait wait(site, moves_made, IN_TRANSFER);
     if (!errand.sends && port.loan && !loan_has_held(port, errand.peer, wait)) return false;
     close_message(port);
     return true;
@@ -50,7 +51,7 @@ DEVICE bool close_errand(const weft_gpu_site &site, const weft_gpu_errand &erran
  * over. */
 DEVICE int find_errand(const weft_gpu_site &site, const weft_gpu_errand *errands, int count, int last,
                        Progress &progress, uint64_t moves_made) {
-    Wait wait(site, moves_made);
+    Wait wait(site, moves_made, IN_TRANSFER);
     for (int awaited = -1;; awaited = -1) {
         for (int turn = 1; turn <= count; turn++) {
             int i = (last + turn) % count;
@@ -64,12 +65,10 @@ DEVICE int find_errand(const weft_gpu_site &site, const weft_gpu_errand *errands
     }
 }
 
-extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
-                                        1) void weft_round(const __grid_constant__ weft_gpu_round round) {
+DEVICE void go_round(const weft_gpu_round &round) {
     __shared__ Progress progress;
     __shared__ weft_gpu_errand errands[WEFT_GPU_MOST_ERRANDS];
     const weft_gpu_site &site = round.site;
-    if (!may_start(site)) return;
     int count = (int)(round.starts[blockIdx.x + 1] - round.starts[blockIdx.x]);
     uint64_t moves_made = site.moves_made[blockIdx.x];
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
@@ -93,10 +92,15 @@ extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
     if (threadIdx.x > 0) return;
     for (int i = 0; i < count; i++) {
         if (!errands[i].region) continue;
-        Wait wait(site, ++moves_made);
+        Wait wait(site, ++moves_made, IN_TRANSFER);
         settle_loans(site.ports[errands[i].port], errands[i].peer, wait);
     }
     site.moves_made[blockIdx.x] = moves_made;
+}
+
+extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
+                                        1) void weft_round(const __grid_constant__ weft_gpu_round round) {
+    launch(round.site, [&] { go_round(round); });
 }
 
 const void *weft_gpu_round_kernel(void) {

@@ -1,6 +1,7 @@
 /* Dispatch and combine: each block runs one lane of a schedule, tile by tile. Data goes straight between
  * buffers and messages. */
 #include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/logbook.cuh"
 #include "kernels/cuda/program.cuh"
 #include "kernels/routing/tiles.h"
 
@@ -164,11 +165,10 @@ DEVICE bool make_move(const weft_gpu_rows &rows, const weft_gpu_move &move, uint
     return true;
 }
 
-extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
-                                        1) void weft_rows(const __grid_constant__ weft_gpu_rows rows) {
+DEVICE void run_lane(const weft_gpu_rows &rows) {
     __shared__ Desk desk;
     const weft_gpu_run &run = rows.run;
-    if (!may_start(run.site) || !is_content(run.site, weft_check_table(&rows.routing))) return;
+    if (!is_content(run.site, weft_check_table(&rows.routing))) return;
     const weft_gpu_lane &lane = run.lanes[blockIdx.x];
     uint64_t moves_made = run.site.moves_made[blockIdx.x];
     const uint32_t *program = load_program(run, lane);
@@ -176,6 +176,11 @@ extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
         for (const uint32_t *word = program + 1; word < program + lane.words; word += *word)
             if (!make_move(rows, *(const weft_gpu_move *)word, slice, desk, ++moves_made)) return;
     if (threadIdx.x == 0) run.site.moves_made[blockIdx.x] = moves_made;
+}
+
+extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS,
+                                        1) void weft_rows(const __grid_constant__ weft_gpu_rows rows) {
+    launch(rows.run.site, [&] { run_lane(rows); });
 }
 
 const void *weft_gpu_rows_kernel(void) {

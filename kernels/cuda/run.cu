@@ -1,6 +1,7 @@
 /* The CUDA executor: each block runs one lane of a schedule, slice by slice. */
 #include "kernels/cuda/combine.cuh"
 #include "kernels/cuda/loans.cuh"
+#include "kernels/cuda/logbook.cuh"
 #include "kernels/cuda/program.cuh"
 #include "kernels/cuda/switch.cuh"
 
@@ -197,7 +198,6 @@ DEVICE uint64_t count_slices(const weft_gpu_run &run) {
 
 template <class F> DEVICE void run_lane(const weft_gpu_run &run) {
     __shared__ Board board;
-    if (!may_start(run.site)) return;
     const auto &lane = run.lanes[blockIdx.x];
     uint64_t moves_made = run.site.moves_made[blockIdx.x];
     const uint32_t *program = load_program(run, lane);
@@ -215,7 +215,7 @@ template <class F> DEVICE void run_lane(const weft_gpu_run &run) {
 #define DEFINE(name, ...)                                                                   \
     extern "C" __global__ __launch_bounds__(WEFT_GPU_MOST_THREADS, 1) void weft_run_##name( \
         const __grid_constant__ weft_gpu_run run) {                                         \
-        run_lane<__VA_ARGS__>(run);                                                         \
+        launch(run.site, [&] { run_lane<__VA_ARGS__>(run); });                              \
     }
 #define LIST(name, ...) (const void *)weft_run_##name,
 

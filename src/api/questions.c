@@ -58,7 +58,10 @@ weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
 }
 
 weft_status_t weft_comm_check(weft_comm_t comm) {
-    return comm ? weft_fault_report(&comm->progress.engine.fault) : weft_refuse_null("the communicator");
+    if (!comm) return weft_refuse_null("the communicator");
+    weft_status_t status = weft_fault_report(&comm->progress.engine.fault);
+    bool may_ask_driver = comm->gpu && comm->generation == weft_generation();
+    return may_ask_driver ? weft_gpu_explain(comm->gpu, status) : status;
 }
 
 weft_status_t weft_comm_synchronize(weft_comm_t comm) {

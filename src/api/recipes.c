@@ -131,6 +131,7 @@ static struct weft_gpu_plan choose_for_gpu(void *context, const struct weft_shap
     const char *name = weft_algorithm_name(algorithm);
     return (struct weft_gpu_plan){algorithm,
                                   name,
+                                  question.bytes,
                                   question.partial_bytes,
                                   algorithm->in_switch,
                                   strcmp(name, "one_shot") == 0,

@@ -7,10 +7,10 @@ weft_add_part(executor
 # It leaves the CUDA runtime to whoever links it.
 if(WEFT_HAS_CUDA)
     weft_add_part(cuda_executor
-                  SOURCES cuda/arena.c cuda/direct.c cuda/errands.c cuda/executor.c cuda/launch.c cuda/links.c
-                          cuda/memory.c cuda/place.c
-                          cuda/ports.c cuda/program.c cuda/proxy.c cuda/recipes.c cuda/regions.c cuda/routed.c
-                          cuda/runtime.c cuda/spares.c cuda/switch.c cuda/trial.c cuda/virtual.c cuda/watch.c
+                  SOURCES cuda/arena.c cuda/direct.c cuda/errands.c cuda/executor.c cuda/failure.c cuda/launch.c
+                          cuda/links.c cuda/logbook.c cuda/memory.c cuda/place.c cuda/ports.c cuda/program.c
+                          cuda/proxy.c cuda/ranges.c cuda/recipes.c cuda/regions.c cuda/routed.c cuda/runtime.c
+                          cuda/spares.c cuda/switch.c cuda/trial.c cuda/virtual.c cuda/watch.c cuda/xids.c
                   USES weft_executor weft_cuda_kernels)
     target_include_directories(weft_cuda_executor SYSTEM PRIVATE ${WEFT_CUDA_INCLUDE})
 else()

@@ -153,14 +153,18 @@ void weft_time_call(struct weft_entry *entry, int64_t began) {
     set_weight(entry, 1);
 }
 
-void weft_end_call_at(struct weft_recorder *recorder, struct weft_entry *entry, int64_t time) {
-    int64_t kind = weft_get(&entry->kind), weight = kind / WEFT_LEDGER_KINDS;
-    int64_t duration = time - weft_get(&entry->began);
-    struct weft_kind *counters = &recorder->ledger->kinds[kind % WEFT_LEDGER_KINDS];
+void weft_count_duration(struct weft_recorder *recorder, int kind, int64_t duration, int64_t calls) {
+    struct weft_kind *counters = &recorder->ledger->kinds[kind];
     int bucket =
         duration <= WEFT_MICROSECOND ? 0 : 64 - __builtin_clzll((uint64_t)(duration - 1) / WEFT_MICROSECOND);
-    weft_add(&counters->buckets[bucket < WEFT_BUCKETS ? bucket : WEFT_BUCKETS - 1], weight);
-    weft_add(&counters->time, weight * duration);
+    weft_add(&counters->buckets[bucket < WEFT_BUCKETS ? bucket : WEFT_BUCKETS - 1], calls);
+    weft_add(&counters->time, calls * duration);
+}
+
+void weft_end_call_at(struct weft_recorder *recorder, struct weft_entry *entry, int64_t time) {
+    int64_t kind = weft_get(&entry->kind);
+    weft_count_duration(recorder, (int)(kind % WEFT_LEDGER_KINDS), time - weft_get(&entry->began),
+                        kind / WEFT_LEDGER_KINDS);
     weft_set(&entry->ended, time);
 }
 
@@ -188,6 +192,8 @@ void weft_end_wait(struct weft_recorder *recorder, int64_t now) {
 
 bool weft_has_open_call(const struct weft_recorder *recorder) {
     int64_t latest = weft_latest_collective(recorder);
-    return weft_get(&recorder->ledger->head.waiting_since) != 0 ||
-           (latest > 0 && weft_get(&weft_collective_entry(recorder, latest)->ended) == WEFT_UNFINISHED);
+    const struct weft_ledger_head *head = &recorder->ledger->head;
+    return weft_get(&head->waiting_since) != 0 ||
+           (weft_get(&head->device) == WEFT_ON_HOST && latest > 0 &&
+            weft_get(&weft_collective_entry(recorder, latest)->ended) == WEFT_UNFINISHED);
 }

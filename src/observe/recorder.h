@@ -93,6 +93,9 @@ static inline void weft_start_call(struct weft_recorder *recorder, struct weft_e
 /* Makes it a timed call that stands for itself alone. It keeps an earlier beginning. */
 void weft_time_call(struct weft_entry *entry, int64_t began);
 
+/* Adds so many calls, which each took that long, to a kind's latencies. */
+void weft_count_duration(struct weft_recorder *recorder, int kind, int64_t duration, int64_t calls);
+
 /* For a timed call. */
 void weft_end_call_at(struct weft_recorder *recorder, struct weft_entry *entry, int64_t time);
 
@@ -103,9 +106,8 @@ static inline void weft_end_call(struct weft_recorder *recorder, struct weft_ent
         weft_set(&entry->ended, WEFT_UNTIMED);
 }
 
-/* Enters and starts it, and returns its number. */
-static inline int64_t weft_start_transfer(struct weft_recorder *recorder, bool sends, int peer, int tag,
-                                          size_t bytes) {
+static inline struct weft_entry *weft_enter_transfer(struct weft_recorder *recorder, int kind, int peer,
+                                                     int tag, size_t bytes) {
     struct weft_ledger *ledger = recorder->ledger;
     int64_t number = weft_get(&ledger->head.transfers) + 1;
     struct weft_entry *entry = &ledger->transfers[(uint64_t)number % WEFT_LEDGER_CALLS];
@@ -113,10 +115,19 @@ static inline int64_t weft_start_transfer(struct weft_recorder *recorder, bool s
     weft_set(&entry->peer, peer);
     weft_set(&entry->tag, tag);
     weft_set(&entry->bytes, (int64_t)bytes);
-    weft_start_call(recorder, entry, sends ? WEFT_KIND_SEND : WEFT_KIND_RECEIVE, bytes);
+    weft_set(&entry->kind, kind);
     weft_set(&entry->number, number);
     weft_set(&ledger->head.transfers, number);
-    return number;
+    return entry;
+}
+
+/* Enters and starts it, and returns its number. */
+static inline int64_t weft_start_transfer(struct weft_recorder *recorder, bool sends, int peer, int tag,
+                                          size_t bytes) {
+    int kind = sends ? WEFT_KIND_SEND : WEFT_KIND_RECEIVE;
+    struct weft_entry *entry = weft_enter_transfer(recorder, kind, peer, tag, bytes);
+    weft_start_call(recorder, entry, kind, bytes);
+    return weft_get(&entry->number);
 }
 
 /* Later transfers may have taken its place. */
@@ -131,7 +142,8 @@ static inline void weft_end_transfer(struct weft_recorder *recorder, int64_t num
 void weft_begin_wait(struct weft_recorder *recorder, struct weft_entry *collective, int64_t since);
 void weft_end_wait(struct weft_recorder *recorder, int64_t now);
 
-/* Any thread may ask. */
+/* Any thread may ask. On a GPU, whose calls are seen to end only some milliseconds later, it must be waiting.
+ */
 bool weft_has_open_call(const struct weft_recorder *recorder);
 
 /* ---- Reading: any thread or process ---- */

@@ -62,6 +62,11 @@ weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu) {
     return refuse();
 }
 
+weft_status_t weft_gpu_explain(const struct weft_gpu_executor *gpu, weft_status_t status) {
+    (void)gpu;
+    return status;
+}
+
 weft_status_t weft_gpu_enqueue(struct weft_gpu_executor *gpu, const struct weft_queue *operations) {
     (void)gpu, (void)operations;
     return refuse();

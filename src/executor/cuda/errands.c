@@ -14,6 +14,8 @@ struct deal {
     uint32_t count;
 };
 
+/* ---- Dealing ---- */
+
 /* Those of one port stay together, in the order of their calls. */
 static int compare_dealt(const void *left, const void *right) {
     const struct dealt *a = left, *b = right;
@@ -95,11 +97,48 @@ static weft_status_t launch_deal(const struct weft_gpu_stream *stream, struct de
             return weft_fail(WEFT_INVALID_USAGE, "the group has too many sends and receives for a GPU");
     }
     round.errands = errands;
-    return weft_gpu_launch(stream, weft_gpu_round_kernel(), blocks, &round);
+    return weft_gpu_launch(stream, weft_gpu_round_kernel(), blocks, &round.site);
 }
 
-weft_status_t weft_gpu_run_errands(const struct weft_gpu_stream *stream,
-                                   const struct weft_queue *operations) {
+/* ---- The ledger ---- */
+
+/* Captured ones are counted when they are replayed, from sums that their ticket leads to. */
+static weft_status_t keep_sums(struct weft_gpu_stream *stream, const struct weft_operation *first) {
+    void *note = NULL;
+    weft_status_t status = weft_gpu_note(stream, sizeof(struct weft_transfer_sums), &note);
+    if (status != WEFT_OK) return status;
+    struct weft_transfer_sums *sums = note;
+    for (int sends = 0; sends < 2; sends++) {
+        int64_t calls = 0, bytes = 0;
+        for (const struct weft_operation *each = first; each; each = each->next)
+            if (!each->is_collective && each->transfer.sends == sends)
+                calls++, bytes += (int64_t)each->transfer.bytes;
+        weft_set(&sums->calls[sends], calls);
+        weft_set(&sums->bytes[sends], bytes);
+    }
+    stream->ticket =
+        (union weft_ticket){.sort = WEFT_REPLAYED_TRANSFERS,
+                            .value = (uint64_t)((uint32_t *)note - stream->gpu->programs_on_host)};
+    return WEFT_OK;
+}
+
+static weft_status_t enter_transfers(struct weft_gpu_stream *stream, const struct weft_operation *first,
+                                     bool launches) {
+    struct weft_recorder *recorder = &stream->gpu->host->engine.recorder;
+    for (const struct weft_operation *each = first; each; each = each->next) {
+        if (each->is_collective) continue;
+        const struct weft_transfer_call *call = &each->transfer;
+        int kind = call->sends ? WEFT_KIND_SEND : WEFT_KIND_RECEIVE;
+        struct weft_entry *entry = weft_enter_transfer(recorder, kind, call->peer, call->tag, call->bytes);
+        if (stream->captures || !launches) weft_set(&entry->ended, WEFT_UNTIMED);
+        if (!stream->captures) weft_count_gpu_calls(recorder->ledger, kind, 1, (int64_t)call->bytes);
+    }
+    stream->ticket = (union weft_ticket){.sort = WEFT_TRANSFERS,
+                                         .value = (uint64_t)weft_get(&recorder->ledger->head.transfers)};
+    return stream->captures && launches ? keep_sums(stream, first) : WEFT_OK;
+}
+
+weft_status_t weft_gpu_run_errands(struct weft_gpu_stream *stream, const struct weft_queue *operations) {
     size_t count = 1;
     for (const struct weft_operation *each = operations->first; each; each = each->next) count++;
     struct deal deal = {stream->gpu, .items = calloc(count * WEFT_GPU_STRIPES, sizeof *deal.items)};
@@ -108,6 +147,7 @@ weft_status_t weft_gpu_run_errands(const struct weft_gpu_stream *stream,
     for (const struct weft_operation *each = operations->first; each && status == WEFT_OK; each = each->next)
         if (!each->is_collective && each->transfer.peer != stream->gpu->rank)
             status = add_transfer(&deal, &each->transfer, NULL);
+    if (status == WEFT_OK) status = enter_transfers(stream, operations->first, deal.count > 0);
     if (status == WEFT_OK && deal.count > 0) status = launch_deal(stream, &deal);
     free(deal.items);
     return status;

@@ -1,5 +1,6 @@
 /* Opening and closing the CUDA executor. */
 #include "base/log.h"
+#include "executor/cuda/ranges.h"
 #include "executor/cuda/state.h"
 
 #include <stdlib.h>
@@ -73,6 +74,7 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
                                       blocks + WEFT_GPU_STRIPES,
                                       .threads = options->settings->gpu_threads,
                                       .launches_block = blocking && *blocking == '1',
+                                      .ranges = weft_ranges_domain(),
                                       .registering = PTHREAD_MUTEX_INITIALIZER,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .nap_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -81,9 +83,11 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
     struct weft_cuda_visit visit;
     weft_spares_enter();
     weft_status_t status = weft_cuda_visit(device, &visit);
+    if (status == WEFT_OK) status = weft_gpu_identify(gpu);
     if (status == WEFT_OK) status = load_kernels(gpu);
     if (status == WEFT_OK) status = create_stream_and_events(gpu);
     if (status == WEFT_OK) status = weft_links_open(gpu);
+    if (status == WEFT_OK) status = weft_logbook_open(gpu);
     if (status == WEFT_OK) status = weft_switch_open(gpu);
     weft_cuda_end_visit(&visit);
     if (status == WEFT_OK) status = weft_proxy_start(gpu);
@@ -102,7 +106,7 @@ weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu) {
     if (status == WEFT_OK)
         status = weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls");
     weft_cuda_end_visit(&visit);
-    return status;
+    return weft_gpu_explain(gpu, status);
 }
 
 void weft_gpu_close(struct weft_gpu_executor *gpu) {
@@ -111,6 +115,7 @@ void weft_gpu_close(struct weft_gpu_executor *gpu) {
     weft_cuda_visit(gpu->device, &visit);
     if (gpu->done) cudaEventSynchronize(gpu->done);
     weft_proxy_stop(gpu);
+    weft_xid_watch_close(gpu->xids);
     weft_regions_close(gpu);
     weft_switch_close(gpu);
     weft_links_close(gpu);

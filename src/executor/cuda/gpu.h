@@ -22,7 +22,7 @@ weft_status_t weft_gpu_place(int device, const struct weft_settings *settings, s
 struct weft_gpu_plan {
     const void *algorithm; /* equal for equal schedules of one root */
     const char *name;
-    size_t partial_bytes;
+    size_t bytes, partial_bytes; /* of the call, or 0 if its shape does not tell; and of a partial result */
     bool in_switch;
     bool is_one_shot;    /* an all-reduce in which each rank sends all to all, and sums by position */
     bool spreads_to_all; /* a dispatch or a combine in which no rank relays */
@@ -44,6 +44,9 @@ void weft_gpu_close(struct weft_gpu_executor *gpu);
 
 /* Waits likewise. A failure is CUDA's own, and not the communicator's. */
 weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu);
+
+/* Returns the status. If that is a failure, this thread's message gains the GPU's recent XID events. */
+weft_status_t weft_gpu_explain(const struct weft_gpu_executor *gpu, weft_status_t status);
 
 /* Refuses memory that its GPU cannot reach. */
 weft_status_t weft_gpu_check_pointer(const struct weft_gpu_executor *gpu, const char *role,

@@ -1,6 +1,8 @@
 /* Enqueuing: a communicator's kernels run one at a time, whatever their streams, since they share its
  * channels. */
+#include "executor/cuda/ranges.h"
 #include "executor/cuda/state.h"
+#include "executor/routing.h"
 #include "kernels/cpu/sets.h"
 
 #include <string.h>
@@ -49,7 +51,9 @@ static cudaError_t mark_launch(const struct weft_gpu_stream *stream) {
 }
 
 weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *kernel, int blocks,
-                              void *argument) {
+                              struct weft_gpu_site *site) {
+    void *argument = site;
+    site->ticket = stream->ticket.bits;
     /* In the remote domain, its fences do not wait for the writes of the model's kernels. */
     cudaLaunchAttribute domain = {cudaLaunchAttributeMemSyncDomain,
                                   .val.memSyncDomain = cudaLaunchMemSyncDomainRemote};
@@ -94,7 +98,7 @@ static weft_status_t launch_quick(const struct weft_gpu_stream *stream, const st
         int rank = quick.ranks[position] = cluster->layout.ranks[position];
         quick.boards[position] = (uint64_t *)(gpu->peers[weft_seat_of(gpu, rank)] + gpu->map.board);
     }
-    return weft_gpu_launch(stream, weft_gpu_quick_kernel(call->shape.type), 1, &quick);
+    return weft_gpu_launch(stream, weft_gpu_quick_kernel(call->shape.type), 1, &quick.site);
 }
 
 static weft_status_t note_extents(const struct weft_gpu_stream *stream,
@@ -148,20 +152,41 @@ static weft_status_t launch_run(const struct weft_gpu_stream *stream, const stru
                ? weft_gpu_launch(
                      stream,
                      weft_gpu_run_kernel(weft_collective_reduces(collective) ? call->shape.type : WEFT_TYPES),
-                     blocks, &run)
+                     blocks, &run.site)
                : status;
 }
 
-static weft_status_t launch_collective(const struct weft_gpu_stream *stream,
+/* A captured call never runs as such. Its entry is done with, and the proxy counts its replays. */
+static void start_record(struct weft_gpu_stream *stream, struct weft_entry *entry, int kind, size_t bytes) {
+    weft_set(&entry->kind, kind);
+    if (stream->captures) {
+        weft_set(&entry->ended, WEFT_UNTIMED);
+        stream->ticket =
+            (union weft_ticket){.sort = WEFT_REPLAYED_COLLECTIVE, .kind = (uint64_t)kind, .value = bytes};
+        return;
+    }
+    weft_count_gpu_calls(stream->gpu->host->engine.recorder.ledger, kind, 1, (int64_t)bytes);
+    stream->ticket = (union weft_ticket){
+        .sort = WEFT_COLLECTIVE, .kind = (uint64_t)kind, .value = (uint64_t)weft_get(&entry->number)};
+}
+
+static weft_status_t launch_collective(struct weft_gpu_stream *stream,
                                        const struct weft_collective_call *call) {
     struct weft_engine *engine = &stream->gpu->host->engine;
-    weft_enter_collective(&engine->recorder, &call->shape, call->signature);
+    struct weft_entry *entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
     const struct weft_gpu_recipe *recipe = NULL;
     weft_status_t status =
         weft_moves_nothing(&call->shape) ? WEFT_OK : weft_gpu_find_recipe(stream->gpu, call, &recipe);
     if (status != WEFT_OK) return status;
     atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
-    if (!recipe) return WEFT_OK;
+    if (!recipe) {
+        start_record(stream, entry, weft_recorder_kind(&engine->recorder, weft_shape_name(&call->shape), ""),
+                     0);
+        weft_set(&entry->ended, WEFT_UNTIMED);
+        return WEFT_OK;
+    }
+    start_record(stream, entry, recipe->kind,
+                 recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, stream->gpu->nranks));
     uint64_t signature = weft_hash_text(engine->recorder.lineage, recipe->algorithm);
     return recipe->program ? launch_run(stream, recipe, call, signature)
                            : launch_quick(stream, recipe, call, signature);
@@ -178,7 +203,7 @@ static weft_status_t open_stream(struct weft_gpu_executor *gpu, void *handle,
 #else
     cudaError_t error = cudaStreamGetCaptureInfo(handle, &capture, &id, NULL, NULL, NULL);
 #endif
-    *stream = (struct weft_gpu_stream){gpu, handle, capture != cudaStreamCaptureStatusNone, id};
+    *stream = (struct weft_gpu_stream){gpu, handle, capture != cudaStreamCaptureStatusNone, id, {0}};
     return weft_cuda_status(error, "use the stream");
 }
 
@@ -204,28 +229,36 @@ static weft_status_t launch_all(struct weft_gpu_executor *gpu, const struct weft
          each = each->next) {
         if (!each->is_collective && !transfer) transfer = each;
         if (!each->is_collective) continue;
+        if (gpu->ranges) weft_range_push_collective(gpu->ranges, &each->collective);
         status = open_stream(gpu, each->stream, &stream);
         if (status == WEFT_OK) status = launch_collective(&stream, &each->collective);
+        if (gpu->ranges) weft_range_pop(gpu->ranges);
     }
     if (status != WEFT_OK || !transfer) return status;
+    if (gpu->ranges) weft_range_push_transfers(gpu->ranges, transfer);
     status = open_stream(gpu, transfer->stream, &stream);
     if (status == WEFT_OK) status = join_streams(&stream, transfer, true);
     if (status == WEFT_OK) status = weft_gpu_run_errands(&stream, operations);
-    return status == WEFT_OK ? join_streams(&stream, transfer, false) : status;
+    if (status == WEFT_OK) status = join_streams(&stream, transfer, false);
+    if (gpu->ranges) weft_range_pop(gpu->ranges);
+    return status;
+}
+
+static weft_status_t meet_fault(const struct weft_gpu_executor *gpu) {
+    weft_gpu_trace_failure(gpu);
+    return weft_gpu_explain(gpu, weft_fault_report(gpu->options->fault));
 }
 
 /* A call that fails here leaves its peers waiting, so it breaks the communicator. */
 weft_status_t weft_gpu_enqueue(struct weft_gpu_executor *gpu, const struct weft_queue *operations) {
-    weft_status_t status = weft_fault_report(gpu->options->fault);
-    if (status != WEFT_OK) return status;
+    if (weft_fault_status(gpu->options->fault) != WEFT_OK) return meet_fault(gpu);
     struct weft_cuda_visit visit;
     pthread_mutex_lock(&gpu->lock);
-    status = weft_cuda_visit(gpu->device, &visit);
+    weft_status_t status = weft_cuda_visit(gpu->device, &visit);
     if (status == WEFT_OK) status = launch_all(gpu, operations);
     weft_cuda_end_visit(&visit);
     pthread_mutex_unlock(&gpu->lock);
     if (status == WEFT_OK) return WEFT_OK;
-    weft_control_fail(gpu->options->control, status == WEFT_INVALID_USAGE ? WEFT_SYSTEM_ERROR : status,
-                      weft_error_text());
-    return weft_fault_report(gpu->options->fault);
+    weft_gpu_fail(gpu, status == WEFT_INVALID_USAGE ? WEFT_SYSTEM_ERROR : status);
+    return meet_fault(gpu);
 }

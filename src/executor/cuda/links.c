@@ -129,15 +129,16 @@ static weft_status_t pin_memory(struct weft_gpu_executor *gpu) {
     size_t relays = (size_t)gpu->most_relays, program_bytes = gpu->map.scratch - gpu->map.programs,
            notes = NOTE_BYTES + (4 * sizeof(uint64_t) * (size_t)gpu->nranks / PAGE_BYTES + 1) * PAGE_BYTES,
            ring_bytes = WEFT_CHANNEL_ROOM * (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
-    size_t counters = PAGE_BYTES + program_bytes + 2 * notes, slots = counters + relays * LINE_BYTES;
+    size_t report = weft_divide_up(sizeof *gpu->site.report, PAGE_BYTES) * PAGE_BYTES;
+    size_t counters = report + program_bytes + 2 * notes, slots = counters + relays * LINE_BYTES;
     gpu->relays = calloc(relays + 1, sizeof *gpu->relays);
     if (!gpu->relays) return weft_fail_memory("the channels");
     weft_status_t status = weft_spare_take(WEFT_PINNED, slots + relays * ring_bytes, &gpu->pinned);
     if (status != WEFT_OK) return status;
     char *pinned = gpu->pinned->start;
-    gpu->site.report = memset(pinned, 0, PAGE_BYTES);
-    gpu->programs_on_host = (uint32_t *)(pinned + PAGE_BYTES);
-    gpu->notes.start = pinned + PAGE_BYTES + program_bytes;
+    gpu->site.report = memset(pinned, 0, report);
+    gpu->programs_on_host = (uint32_t *)(pinned + report);
+    gpu->notes.start = pinned + report + program_bytes;
     gpu->notes.half_bytes = notes;
     for (size_t i = 0; i < relays; i++) {
         gpu->relays[i].counters = memset(pinned + counters + i * LINE_BYTES, 0, LINE_BYTES);
@@ -153,6 +154,7 @@ static weft_status_t write_ports(struct weft_gpu_executor *gpu) {
     gpu->site.ports = (struct weft_gpu_port *)gpu->arena.own.start;
     gpu->site.moves_made = (uint64_t *)(gpu->arena.own.start + gpu->map.moves_made);
     gpu->site.broken = (uint64_t *)(gpu->arena.own.start + gpu->map.broken);
+    gpu->site.counters = (struct weft_gpu_counters *)(gpu->arena.own.start + gpu->map.counters);
     gpu->site.unbound = (uint64_t *)(gpu->arena.own.start + gpu->map.unbound);
     weft_status_t status = weft_gpu_copy(gpu, gpu->site.ports, ports, gpu->map.moves_made);
     free(ports);

@@ -82,7 +82,8 @@ void weft_ports_draw_map(struct weft_gpu_executor *gpu) {
     map->moves_made =
         round_up((first_relayed_port(gpu) + WEFT_GPU_RELAYS) * sizeof(struct weft_gpu_port), PAGE_BYTES);
     map->broken = map->moves_made + PAGE_BYTES;
-    map->unbound = map->broken + LINE_BYTES;
+    map->counters = map->broken + LINE_BYTES;
+    map->unbound = map->counters + LINE_BYTES;
     map->lines = map->unbound + LINE_BYTES;
     map->board = map->lines + (size_t)first_relayed_port(gpu) * LINE_BYTES;
     map->extents = map->board + 2 * 2 * WEFT_GPU_QUICK_BYTES;

@@ -60,7 +60,8 @@ static weft_status_t make_recipe(struct weft_gpu_executor *gpu, const struct wef
                                  struct weft_gpu_recipe *made) {
     struct weft_gpu_plan plan = gpu->planning.choose(gpu->planning.context, &call->shape, gpu->link.works);
     struct weft_gpu_recipe recipe = {call->signature, gpu->nranks > 1 ? plan.name : "",
-                                     .partial_bytes = plan.partial_bytes};
+                                     .partial_bytes = plan.partial_bytes, .bytes = plan.bytes};
+    recipe.kind = weft_recorder_kind(gpu->options->recorder, weft_shape_name(&call->shape), recipe.algorithm);
     if (!is_quick(gpu, &plan, &call->shape)) {
         weft_status_t status = find_program(gpu, &plan, &call->shape, &recipe.program);
         if (status != WEFT_OK) return status;

@@ -11,17 +11,24 @@ static int blocks_for(const struct weft_gpu_executor *gpu, size_t threads) {
     return blocks < (size_t)gpu->blocks ? (int)blocks : gpu->blocks;
 }
 
+/* For any launch of a call but its last. */
+static struct weft_gpu_stream with_sequel(const struct weft_gpu_stream *stream) {
+    struct weft_gpu_stream early = *stream;
+    early.ticket.has_sequel = true;
+    return early;
+}
+
 static weft_status_t launch_chores(const struct weft_gpu_stream *stream, struct weft_gpu_chores *chores,
                                    enum weft_gpu_chore first, enum weft_gpu_chore last, int blocks) {
     chores->first = first;
     chores->last = last;
-    return weft_gpu_launch(stream, weft_gpu_chores_kernel(), blocks, chores);
+    return weft_gpu_launch(stream, weft_gpu_chores_kernel(), blocks, &chores->site);
 }
 
 static weft_status_t launch_copies(const struct weft_gpu_stream *stream,
                                    const struct weft_gpu_program *program, struct weft_gpu_run *run) {
     return weft_gpu_launch(stream, weft_gpu_run_kernel(WEFT_TYPES), weft_count_blocks(program, run->nslices),
-                           run);
+                           &run->site);
 }
 
 /* ---- Tables ---- */
@@ -39,9 +46,11 @@ static weft_status_t pin_ways(struct weft_gpu_executor *gpu, struct weft_choices
 static weft_status_t launch_sort(const struct weft_gpu_stream *stream, struct weft_gpu_chores *chores) {
     int blocks = blocks_for(stream->gpu, chores->routing.table.runs);
     if (blocks == 1) return launch_chores(stream, chores, WEFT_GPU_TALLY, WEFT_GPU_ENTER, 1);
+    struct weft_gpu_stream early = with_sequel(stream);
     weft_status_t status = WEFT_OK;
     for (enum weft_gpu_chore chore = WEFT_GPU_TALLY; chore <= WEFT_GPU_ENTER && status == WEFT_OK; chore++)
-        status = launch_chores(stream, chores, chore, chore, chore == WEFT_GPU_SUM_UP ? 1 : blocks);
+        status = launch_chores(chore == WEFT_GPU_ENTER ? stream : &early, chores, chore, chore,
+                               chore == WEFT_GPU_SUM_UP ? 1 : blocks);
     return status;
 }
 
@@ -49,12 +58,13 @@ static weft_status_t launch_gathering(const struct weft_gpu_stream *stream,
                                       const struct weft_gpu_program *program,
                                       const struct weft_collective_call *call, struct weft_gpu_run *run) {
     struct weft_gpu_chores chores = {run->site, .routing = *call->routing};
+    struct weft_gpu_stream early = with_sequel(stream);
     bool routes = call->shape.purpose == WEFT_TO_ROUTE;
     enum weft_gpu_chore staging = routes ? WEFT_GPU_STAGE_CHOICES : WEFT_GPU_STAGE_WEIGHTS;
     weft_status_t status = routes ? pin_ways(stream->gpu, &chores.routing.choices) : WEFT_OK;
     if (status == WEFT_OK)
-        status = launch_chores(stream, &chores, staging, staging, blocks_for(stream->gpu, call->shape.count));
-    if (status == WEFT_OK) status = launch_copies(stream, program, run);
+        status = launch_chores(&early, &chores, staging, staging, blocks_for(stream->gpu, call->shape.count));
+    if (status == WEFT_OK) status = launch_copies(routes ? &early : stream, program, run);
     return status == WEFT_OK && routes ? launch_sort(stream, &chores) : status;
 }
 
@@ -67,7 +77,7 @@ static weft_status_t launch_rows(const struct weft_gpu_stream *stream, const str
     rows.run.nslices =
         weft_cut_shipment(&rows.routing, wanted && wanted < slot ? wanted : slot, program->copies);
     return weft_gpu_launch(stream, weft_gpu_rows_kernel(), weft_count_blocks(program, rows.run.nslices),
-                           &rows);
+                           &rows.run.site);
 }
 
 /* Kernels run one at a time, so all calls can keep their extents in one place. */
@@ -84,7 +94,8 @@ static weft_status_t launch_deferred(const struct weft_gpu_stream *stream,
     run->output.offsets = extents + WEFT_OUTPUT_OFFSETS * each;
     run->deferred_nslices = extents + WEFT_EXTENT_ARRAYS * each;
     run->nslices = run->copies; /* any lane may have work */
-    weft_status_t status = launch_chores(stream, &chores, WEFT_GPU_FIND_EXTENTS, WEFT_GPU_FIND_EXTENTS, 1);
+    struct weft_gpu_stream early = with_sequel(stream);
+    weft_status_t status = launch_chores(&early, &chores, WEFT_GPU_FIND_EXTENTS, WEFT_GPU_FIND_EXTENTS, 1);
     return status == WEFT_OK ? launch_copies(stream, program, run) : status;
 }
 

@@ -6,6 +6,8 @@
 #include "executor/cuda/arena.h"
 #include "executor/cuda/gpu.h"
 #include "executor/cuda/spares.h"
+#include "executor/cuda/ticket.h"
+#include "executor/cuda/xids.h"
 #include "executor/cut.h"
 #include "kernels/cuda/launch.h"
 
@@ -50,6 +52,8 @@ struct weft_gpu_recipe {
     const struct weft_gpu_program *program; /* NULL for the quick kernel */
     struct weft_cut cut;
     size_t partial_bytes;
+    size_t bytes; /* as the ledger counts them; 0 if they vary from call to call */
+    int kind;     /* in the ledger */
 };
 
 /* Pinned room for a launch's lists. Each half is used again once the launch that last read it is over. */
@@ -84,6 +88,21 @@ struct weft_registration {
     bool is_given_up; /* by this rank alone, so peers may still lend under its number */
 };
 
+/* How far the proxy has read the kernels' logbook. Times are the host's. */
+struct weft_logbook {
+    uint64_t launch; /* the first that it has not seen end */
+    bool is_in_launch, is_shut;
+    union weft_ticket ticket;
+    int64_t call_began;     /* or 0, between calls */
+    int64_t transfers;      /* that have ended */
+    int64_t looked, latest; /* the start of the last look, and the last time that it read */
+    uint64_t offset;        /* of the host's clock from the GPU's */
+    struct weft_block_wait {
+        uint64_t wait; /* as the block reported it */
+        int64_t since;
+    } blocks[WEFT_GPU_MOST_BLOCKS];
+};
+
 struct weft_gpu_executor {
     int device, rank, nranks;
     struct weft_progress *host;
@@ -101,8 +120,8 @@ struct weft_gpu_executor {
 
     struct weft_arena arena;
     struct weft_arena_map { /* offsets, after the ports */
-        size_t moves_made, broken, unbound, lines, board, extents, regions, programs, scratch, slots,
-            switched, end;
+        size_t moves_made, broken, counters, unbound, lines, board, extents, regions, programs, scratch,
+            slots, switched, end;
     } map;
     char *peers[WEFT_GPU_SEATS]; /* their arenas; NULL for one that goes through the host */
     struct weft_import imports[WEFT_GPU_SEATS];
@@ -112,6 +131,8 @@ struct weft_gpu_executor {
     struct weft_spare *pinned;
     struct weft_gpu_site site;
     uint32_t *programs_on_host;
+    struct weft_xid_watch *xids;
+    void *ranges; /* NVTX's domain, or NULL */
 
     pthread_mutex_t registering;                               /* taken before the next */
     pthread_mutex_t lock;                                      /* over the rest, and over enqueuing */
@@ -136,7 +157,18 @@ struct weft_gpu_executor {
     pthread_t proxy;
     pthread_mutex_t nap_lock;
     pthread_cond_t nap_ended;
+    struct weft_logbook logbook;
 };
+
+/* A word of the kernels' report. */
+static inline uint64_t weft_read_posted(const uint64_t *word) {
+    return atomic_load_explicit((const _Atomic uint64_t *)word, memory_order_relaxed);
+}
+
+/* From one of its waits; -1 for none. */
+static inline int weft_awaited_peer(uint64_t wait) {
+    return (int)(wait % (1U << WEFT_GPU_PEER_BITS)) - 1;
+}
 
 /* ---- ports.c ---- */
 
@@ -232,12 +264,15 @@ struct weft_gpu_stream {
     cudaStream_t stream;
     bool captures;
     unsigned long long capture; /* its id */
+    union weft_ticket ticket;   /* for its launches */
 };
 
 /* Pinned room that lasts until the next launch on this stream is over, and if that is captured, for good. */
 weft_status_t weft_gpu_note(const struct weft_gpu_stream *stream, size_t bytes, void **note);
+
+/* The site is the start of the kernel's argument, and gets the ticket. */
 weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *kernel, int blocks,
-                              void *argument);
+                              struct weft_gpu_site *site);
 
 /* ---- routed.c ---- */
 
@@ -248,8 +283,30 @@ weft_status_t weft_gpu_launch_routed(const struct weft_gpu_stream *stream,
 
 /* ---- errands.c ---- */
 
-/* Launches the sends and receives among the operations. */
-weft_status_t weft_gpu_run_errands(const struct weft_gpu_stream *stream, const struct weft_queue *operations);
+/* Enters and launches the sends and receives among the operations. */
+weft_status_t weft_gpu_run_errands(struct weft_gpu_stream *stream, const struct weft_queue *operations);
+
+/* ---- logbook.c. All but the first are the proxy's. ---- */
+
+weft_status_t weft_logbook_open(struct weft_gpu_executor *gpu);
+
+/* Brings the ledger up to date. Returns whether a kernel waits. */
+bool weft_logbook_read(struct weft_gpu_executor *gpu);
+
+/* Before kernels are told to give up, so that their calls stay unfinished. Returns whether there is such a
+ * call, and may be asked again. */
+bool weft_logbook_shut(struct weft_gpu_executor *gpu);
+
+/* ---- failure.c ---- */
+
+/* Starts to watch the GPU's events, and names it in the ledger. */
+weft_status_t weft_gpu_identify(struct weft_gpu_executor *gpu);
+
+/* Fails the communicator with this thread's message, and the GPU's recent XIDs. */
+void weft_gpu_fail(const struct weft_gpu_executor *gpu, weft_status_t status);
+
+/* For a call that has met the fault. */
+void weft_gpu_trace_failure(const struct weft_gpu_executor *gpu);
 
 /* ---- proxy.c ---- */
 

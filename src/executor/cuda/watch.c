@@ -8,26 +8,18 @@
 /* What a peer sent before it left or died may still be arriving, or be waiting for its block's turn. */
 static const int64_t grace = 200 * WEFT_MILLISECOND, patience_with_leavers = 2 * WEFT_SECOND;
 
-static uint64_t read_word(const uint64_t *word) {
-    return atomic_load_explicit((const _Atomic uint64_t *)word, memory_order_relaxed);
-}
-
-static void fail(const struct weft_gpu_executor *gpu, weft_status_t status) {
-    weft_control_fail(gpu->options->control, status, weft_error_text());
-}
-
 /* The probe may find the two calls that differ, which says more. */
 static void watch_strangers(const struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now) {
-    int peer = (int)read_word(&gpu->site.report->stranger) - 1;
+    int peer = (int)weft_read_posted(&gpu->site.report->stranger) - 1;
     if (peer < 0) return;
     if (watch->stranger_seen == 0)
         watch->stranger_seen = now, weft_control_probe(gpu->options->control, peer, false);
     if (now - watch->stranger_seen < grace) return;
-    fail(gpu,
-         weft_fail(
-             WEFT_MISMATCH,
-             "rank %d got a message from %s that belongs to another call, or to one with other arguments",
-             gpu->rank, weft_control_name(gpu->options->control, peer).text));
+    weft_gpu_fail(
+        gpu, weft_fail(
+                 WEFT_MISMATCH,
+                 "rank %d got a message from %s that belongs to another call, or to one with other arguments",
+                 gpu->rank, weft_control_name(gpu->options->control, peer).text));
 }
 
 static void watch_complaints(const struct weft_gpu_executor *gpu) {
@@ -35,12 +27,12 @@ static void watch_complaints(const struct weft_gpu_executor *gpu) {
     /* Acquire: the kernel wrote the rest first. */
     if (atomic_load_explicit((const _Atomic uint64_t *)&complaint->kind, memory_order_acquire) !=
         WEFT_NO_COMPLAINT)
-        fail(gpu, weft_hear_complaint(gpu->options, *complaint));
+        weft_gpu_fail(gpu, weft_hear_complaint(gpu->options, *complaint));
 }
 
 static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_watch *block, uint64_t wait,
                         int64_t now) {
-    int peer = (int)(wait % (1U << WEFT_GPU_PEER_BITS)) - 1;
+    int peer = weft_awaited_peer(wait);
     struct weft_lookout *lookout = &gpu->host->engine.lookout;
     /* A block of several waiting threads shows 0 for a moment whenever one is done. */
     if (peer < 0 || block->moves != wait >> WEFT_GPU_PEER_BITS) {
@@ -61,7 +53,7 @@ static void watch_block(const struct weft_gpu_executor *gpu, struct weft_block_w
     struct weft_hold_up hold_up = {WEFT_IN_KERNEL, peer, what};
     weft_status_t status = is_deserted ? weft_vigil_mourn(lookout, &hold_up)
                                        : weft_vigil_judge(&block->vigil, lookout, &hold_up);
-    if (status != WEFT_OK) fail(gpu, status);
+    if (status != WEFT_OK) weft_gpu_fail(gpu, status);
 }
 
 void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch, bool lending, int64_t now) {
@@ -71,10 +63,12 @@ void weft_watch_kernels(struct weft_gpu_executor *gpu, struct weft_watch *watch,
         watch_complaints(gpu);
         watch_strangers(gpu, watch, now);
         for (int block = 0; block < gpu->blocks; block++)
-            watch_block(gpu, &watch->blocks[block], read_word(&report->waits[block]), now);
+            watch_block(gpu, &watch->blocks[block], weft_read_posted(&report->waits[block]), now);
         return;
     }
     if (watch->fault_seen == 0) watch->fault_seen = now;
-    if (!lending && (!weft_fault_has_grace(gpu->options->fault) || now - watch->fault_seen >= grace))
-        atomic_store_explicit((_Atomic uint64_t *)&report->aborted, 1, memory_order_relaxed);
+    if (lending || (weft_fault_has_grace(gpu->options->fault) && now - watch->fault_seen < grace)) return;
+    /* The trace comes first, since the program may exit once the kernel has ended. */
+    if (weft_logbook_shut(gpu)) weft_gpu_trace_failure(gpu);
+    atomic_store_explicit((_Atomic uint64_t *)&report->aborted, 1, memory_order_relaxed);
 }

@@ -140,18 +140,26 @@ static bool must_break(struct weft_engine *engine) {
     return !may_finish || wait->now - wait->since >= grace_after_death;
 }
 
+/* On a GPU the wait is a kernel's, and the proxy shows it. The engine only shows that it polls. */
+static void note_stall(struct weft_engine *engine) {
+    struct weft_stall *stall = &engine->stall;
+    stall->is_notable = true;
+    stall->is_shown = !engine->mesh.options.cluster->on_gpus;
+    if (stall->is_shown)
+        weft_begin_wait(&engine->recorder, engine->running ? engine->entry : NULL, stall->began);
+}
+
 /* A crowded wait may be gone for a time slice at each spin, and so needs a clock of its own. */
 static bool spin(struct weft_engine *engine) {
     struct weft_stall *stall = &engine->stall;
-    bool reads_clock = stall->wait.crowded && !stall->is_shown;
+    bool reads_clock = stall->wait.crowded && !stall->is_notable;
     if (stall->began == 0) stall->began = reads_clock ? weft_now() : stall->wait.since;
     bool has_spun = weft_wait_spin(&stall->wait);
-    if (stall->is_shown) {
+    if (stall->is_notable) {
         weft_add(&engine->recorder.ledger->head.looks, 1);
     } else if (stall->began != 0 && (engine->running || engine->post.open > 0) &&
                (reads_clock ? weft_now() : stall->wait.now) - stall->began >= WEFT_NOTABLE_WAIT) {
-        weft_begin_wait(&engine->recorder, engine->running ? engine->entry : NULL, stall->began);
-        stall->is_shown = true;
+        note_stall(engine);
     }
     return has_spun;
 }

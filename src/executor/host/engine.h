@@ -14,9 +14,9 @@ typedef weft_status_t weft_find_recipe_fn(void *context, const struct weft_colle
 /* A stretch of time in which nothing has moved. */
 struct weft_stall {
     struct weft_wait wait;
-    bool announced; /* that this rank is about to sleep */
-    bool is_shown;  /* in the ledger */
-    int64_t began;  /* as far as a clock has seen, or 0 */
+    bool announced;            /* that this rank is about to sleep */
+    bool is_notable, is_shown; /* the second as the rank's wait, in the ledger */
+    int64_t began;             /* as far as a clock has seen, or 0 */
 };
 
 struct weft_engine {

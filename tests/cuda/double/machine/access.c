@@ -30,7 +30,6 @@ inline const struct mapping *access_check(struct thread *thread, u64 address, u3
         grid_fault(thread, cudaErrorIllegalAddress, "access to memory that its exporter has freed", address);
     if (!mapping_admits(mapping, grid->launch.device, writes))
         grid_fault(thread, cudaErrorIllegalAddress, "access that this device was not granted", address);
-    grid->stores += writes;
     return mapping;
 }
 
@@ -44,6 +43,8 @@ static inline void *reach(struct thread *thread, u64 address, u32 manner, bool w
         return reach_window(thread, grid->parameters, kernel->parameters_size, address, size);
 
     const struct mapping *mapping = access_check(thread, address, size, writes);
+    /* A kernel that waits makes relaxed stores, to say so, and is idle none the less. */
+    grid->stores += writes && (manner & PTX_ORDER_MASK) != PTX_RELAXED;
     if (mapping->multicast)
         grid_fault(thread, cudaErrorIllegalAddress, "ordinary access to a multicast address", address);
     return mapping->bytes + (address - mapping->start);

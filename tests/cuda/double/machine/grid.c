@@ -11,9 +11,10 @@
 
 enum { ROUNDS_IN_A_TURN = 64, YIELDS_BEFORE_SLEEP = 64, SLEEP_NANOSECONDS = 50000, FIBERS_KEPT = 512 };
 
+/* A GPU's clock is not the one that the host times things by. */
 u64 ptx_nanoseconds(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK_REALTIME, &now);
     return (u64)now.tv_sec * 1000000000 + (u64)now.tv_nsec;
 }
 
