@@ -96,7 +96,7 @@ require_nvcc() {
     local toolkit
     [[ $(uname -m) == x86_64 || $(uname -m) == aarch64 ]] || return 0
     [[ ! $(PATH=$PATH:/usr/local/cuda/bin nvcc --version 2>/dev/null) =~ release\ 13\. ]] || return 0
-    require_python nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+    require_python nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-{cuda-cccl,nvtx}==13.0.85
     # A wheel cannot hold the links that an installed toolkit has.
     for toolkit in build/venv/lib/python3*/site-packages/nvidia/cu13; do
         ln -sfn lib "$toolkit/lib64"

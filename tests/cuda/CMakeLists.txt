@@ -43,10 +43,24 @@ weft_add_gpu_test(gpu_registered registered.c)
 weft_add_gpu_test(gpu_direct direct.c)
 weft_add_gpu_test(gpu_switch switch.c)
 weft_add_gpu_test(gpu_fabric fabric.c)
+weft_add_gpu_test(gpu_ledger ledger.c weft_executor)
+weft_add_gpu_test(gpu_xids xids.c)
 
-# These need NVLink, which the double of NVML supplies.
+if(EXISTS ${WEFT_CUDA_INCLUDE}/nvtx3/nvToolsExt.h)
+    add_library(nvtx_profiler MODULE profiler.c)
+    set_target_properties(nvtx_profiler PROPERTIES C_VISIBILITY_PRESET default)
+    target_include_directories(nvtx_profiler SYSTEM PRIVATE ${WEFT_CUDA_INCLUDE})
+    weft_add_gpu_test(gpu_ranges ranges.c ${CMAKE_DL_LIBS})
+    target_compile_definitions(test_gpu_ranges PRIVATE PROFILER="$<TARGET_FILE:nvtx_profiler>")
+    add_dependencies(test_gpu_ranges nvtx_profiler)
+else()
+    add_test(NAME gpu_ranges COMMAND sh -c "echo 'skipped: this CUDA lacks the header of NVTX'; exit 77")
+    set_tests_properties(gpu_ranges PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+# These need NVLink or events, which the double of NVML supplies.
 set(with_nvml LD_LIBRARY_PATH=${double}:${PROJECT_BINARY_DIR}/tests/nvml CUDA_DOUBLE_STRICT=on)
-set_tests_properties(gpu_switch gpu_fabric PROPERTIES ENVIRONMENT "${with_nvml};TSAN_OPTIONS=atexit_sleep_ms=0")
+set_tests_properties(gpu_switch gpu_fabric gpu_xids PROPERTIES ENVIRONMENT "${with_nvml};TSAN_OPTIONS=atexit_sleep_ms=0")
 
 function(add_tool_on_double name part)
     add_executable(${name}-on-double ${PROJECT_SOURCE_DIR}/src/cli/device.c)

@@ -117,8 +117,8 @@ static weft_status_t keep_sums(struct weft_gpu_stream *stream, const struct weft
         weft_set(&sums->bytes[sends], bytes);
     }
     stream->ticket =
-        (union weft_ticket){.sort = WEFT_REPLAYED_TRANSFERS,
-                            .value = (uint64_t)((uint32_t *)note - stream->gpu->programs_on_host)};
+        (union weft_gpu_ticket){.sort = WEFT_REPLAYED_TRANSFERS,
+                                .value = (uint64_t)((uint32_t *)note - stream->gpu->programs_on_host)};
     return WEFT_OK;
 }
 
@@ -133,8 +133,8 @@ static weft_status_t enter_transfers(struct weft_gpu_stream *stream, const struc
         if (stream->captures || !launches) weft_set(&entry->ended, WEFT_UNTIMED);
         if (!stream->captures) weft_count_gpu_calls(recorder->ledger, kind, 1, (int64_t)call->bytes);
     }
-    stream->ticket = (union weft_ticket){.sort = WEFT_TRANSFERS,
-                                         .value = (uint64_t)weft_get(&recorder->ledger->head.transfers)};
+    stream->ticket = (union weft_gpu_ticket){.sort = WEFT_TRANSFERS,
+                                             .value = (uint64_t)weft_get(&recorder->ledger->head.transfers)};
     return stream->captures && launches ? keep_sums(stream, first) : WEFT_OK;
 }
 

@@ -162,11 +162,11 @@ static void start_record(struct weft_gpu_stream *stream, struct weft_entry *entr
     if (stream->captures) {
         weft_set(&entry->ended, WEFT_UNTIMED);
         stream->ticket =
-            (union weft_ticket){.sort = WEFT_REPLAYED_COLLECTIVE, .kind = (uint64_t)kind, .value = bytes};
+            (union weft_gpu_ticket){.sort = WEFT_REPLAYED_COLLECTIVE, .kind = (uint64_t)kind, .value = bytes};
         return;
     }
     weft_count_gpu_calls(stream->gpu->host->engine.recorder.ledger, kind, 1, (int64_t)bytes);
-    stream->ticket = (union weft_ticket){
+    stream->ticket = (union weft_gpu_ticket){
         .sort = WEFT_COLLECTIVE, .kind = (uint64_t)kind, .value = (uint64_t)weft_get(&entry->number)};
 }
 

@@ -81,7 +81,7 @@ static void end_transfers(struct weft_recorder *recorder, struct weft_logbook *b
 
 static void end_call(const struct weft_gpu_executor *gpu, struct weft_logbook *book) {
     struct weft_recorder *recorder = recorder_of(gpu);
-    union weft_ticket ticket = book->ticket;
+    union weft_gpu_ticket ticket = book->ticket;
     int64_t duration = book->latest - book->call_began;
     if (ticket.sort == WEFT_COLLECTIVE)
         time_entry(recorder->ledger->collectives, (int64_t)ticket.value, book->call_began, book->latest);

@@ -92,7 +92,7 @@ struct weft_registration {
 struct weft_logbook {
     uint64_t launch; /* the first that it has not seen end */
     bool is_in_launch, is_shut;
-    union weft_ticket ticket;
+    union weft_gpu_ticket ticket;
     int64_t call_began;     /* or 0, between calls */
     int64_t transfers;      /* that have ended */
     int64_t looked, latest; /* the start of the last look, and the last time that it read */
@@ -263,8 +263,8 @@ struct weft_gpu_stream {
     struct weft_gpu_executor *gpu;
     cudaStream_t stream;
     bool captures;
-    unsigned long long capture; /* its id */
-    union weft_ticket ticket;   /* for its launches */
+    unsigned long long capture;   /* its id */
+    union weft_gpu_ticket ticket; /* for its launches */
 };
 
 /* Pinned room that lasts until the next launch on this stream is over, and if that is captured, for good. */

@@ -15,7 +15,7 @@ enum weft_launch_sort {
     WEFT_REPLAYED_TRANSFERS,  /* the place of their sums among the programs' words */
 };
 
-union weft_ticket {
+union weft_gpu_ticket {
     uint64_t bits;
     struct {
         uint64_t sort : 3, kind : 7;
