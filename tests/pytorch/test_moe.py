@@ -103,6 +103,16 @@ def test_only_what_has_a_gradient_passes_it_on(_me):
         assert inputs[wanted.index(True)].grad.eq(2).all()
 
 
+@on_ranks("aa")
+def test_scales_of_no_width_have_a_gradient(_me):
+    for shape in (3, 0), (3, 2, 0):
+        inputs = [torch.ones(3, 2, requires_grad=True), torch.ones(shape, requires_grad=True)]
+        (rows, row_scales), _, _ = weft_ccl.dispatch(inputs, torch.tensor([[0, 1]] * 3), 2)
+        assert row_scales.shape == (6, *shape[1:])
+        (rows.sum() + row_scales.sum()).backward()
+        assert inputs[0].grad.eq(2).all() and inputs[1].grad.shape == shape
+
+
 @on_ranks("aabb")
 def test_a_token_crosses_the_network_once(me):
     choices, tokens = shared_choices(me, 16, 8, 64)[me.rank], torch.ones(16, 7168, dtype=torch.bfloat16)

@@ -9,7 +9,7 @@ import pytest
 
 HERE = Path(__file__).parent
 MODULES = ["collectives", "ordering", "tensors", "training", "graphs", "expandable", "failures", "stand_in.checks"]
-MODULES += ["experts"]
+MODULES += ["experts", "windows"]
 
 
 @pytest.mark.long

@@ -23,7 +23,7 @@ from typing import TypeAlias
 
 import torch
 
-from . import _adapter
+from . import _adapter, _backend
 
 __all__ = ["Agent", "Transfer", "Window", "window_bytes"]
 
@@ -218,11 +218,11 @@ class Agent:
 
     def __init__(self, device: torch.device | str | int = "cpu") -> None:
         self.device = torch.device(device)
-        if self.device.type not in ("cpu", "cuda"):
+        if self.device.type not in _backend.DEVICES:
             raise ValueError(f"Weft does not serve tensors on {self.device}")
-        if self.device.type == "cuda" and self.device.index is None:
-            self.device = torch.device("cuda", torch.cuda.current_device())
-        ordinal = self.device.index if self.device.type == "cuda" else _ON_HOST
+        if self.device.type != "cpu" and self.device.index is None:
+            self.device = torch.device(self.device.type, torch.get_device_module(self.device).current_device())
+        ordinal = _ON_HOST if self.device.type == "cpu" else self.device.index
         handle = c_void_p()
         _check(_library().weft_agent_create(byref(handle), _AgentOptions(ctypes.sizeof(_AgentOptions), ordinal)))
         self._holdings = _Holdings(handle)
@@ -326,7 +326,7 @@ class Window:
 
     def _start(self, function: str, remote: bytes, pieces: Pieces | None, notify: bytes) -> Transfer:
         table, notify = self._table_of(remote, pieces), _as_bytes("a notification", notify)
-        stream = torch.cuda.current_stream(self.tensor.device).cuda_stream if self.tensor.is_cuda else None
+        stream = None if self.tensor.is_cpu else torch.accelerator.current_stream(self.tensor.device).native_handle
         options = _TransferOptions(ctypes.sizeof(_TransferOptions), notify, len(notify), stream)
         request = c_void_p()
         with self.agent._holdings.in_use(), self._lock:
