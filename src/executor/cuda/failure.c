@@ -10,12 +10,12 @@ static const int64_t recently = 600 * WEFT_SECOND;
 
 /* ---- The GPU ---- */
 
-static void write_uuid(const cudaUUID_t *uuid, char *text) {
-    text += sprintf(text, "GPU");
-    for (size_t i = 0; i < sizeof uuid->bytes; i++) {
-        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-        text += sprintf(text, "%s%02x", starts_group ? "-" : "", (unsigned char)uuid->bytes[i]);
-    }
+static void write_uuid(const cudaUUID_t *uuid, char *text, size_t bytes) {
+    char digits[2 * sizeof uuid->bytes + 1];
+    for (size_t i = 0; i < sizeof uuid->bytes; i++)
+        snprintf(digits + 2 * i, 3, "%02x", (unsigned char)uuid->bytes[i]);
+    snprintf(text, bytes, "GPU-%.8s-%.4s-%.4s-%.4s-%.12s", digits, digits + 8, digits + 12, digits + 16,
+             digits + 20);
 }
 
 /* NVML's name comes first, since for a part of a GPU, CUDA gives the part's. */
@@ -27,7 +27,7 @@ weft_status_t weft_gpu_identify(struct weft_gpu_executor *gpu) {
     struct cudaDeviceProp properties;
     if (!*news.uuid && error == cudaSuccess &&
         (error = cudaGetDeviceProperties(&properties, gpu->device)) == cudaSuccess)
-        write_uuid(&properties.uuid, news.uuid);
+        write_uuid(&properties.uuid, news.uuid, sizeof news.uuid);
     weft_set_text(gpu->host->engine.recorder.ledger->head.gpu_uuid, news.uuid);
     return weft_cuda_status(error, "identify the GPU");
 }
