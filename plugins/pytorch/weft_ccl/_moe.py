@@ -199,7 +199,10 @@ class _Dispatch(torch.autograd.Function):
     def backward(context: FunctionCtx, *gradients: Tensor) -> tuple[MaybeTensor, ...]:
         def add_up(gradient: Tensor) -> Tensor:
             lines = gradient.reshape(len(gradient), gradient.shape[1:].numel())
-            return _Combine.apply(lines, None, context.handle).view(context.handle._sizes.tokens, *gradient.shape[1:])
+            shape = (context.handle._sizes.tokens, *gradient.shape[1:])
+            if lines.shape[1] == 0:  # scales may have no width, which a combine refuses
+                return gradient.new_zeros(shape)
+            return _Combine.apply(lines, None, context.handle).view(shape)
 
         of_tokens, of_scales = (add_up(gradients[i]) if context.needs_input_grad[i] else None for i in range(2))
         return of_tokens, of_scales, None, None, None
