@@ -232,11 +232,14 @@ class Agent:
         """The flags say what peers may do. It keeps the tensor's memory, which must not move meanwhile.
 
         `resize_` would move it, and so would `share_memory_`, which sending it through `multiprocessing` calls.
+        On a GPU it waits for the current stream, whose kernels may still use the memory, if only for its last owner.
         """
         if tensor.device.type != "cpu" and tensor.device != self.device:
             raise ValueError(f"the tensor is on {tensor.device}, but the agent is on {self.device}")
         if tensor.layout != torch.strided or not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
             raise ValueError("a window's tensor must be dense and contiguous")
+        if not tensor.is_cpu:
+            torch.accelerator.current_stream(tensor.device).synchronize()
         access = _PEERS_READ * bool(readable) | _PEERS_WRITE * bool(writable)
         window, descriptor = c_void_p(), ctypes.create_string_buffer(_DESCRIPTOR_BYTES)
         with self._holdings.in_use() as agent:
