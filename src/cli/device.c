@@ -7,6 +7,10 @@ static weft_status_t checked(cudaError_t error) {
                                 : weft_fail(WEFT_SYSTEM_ERROR, "CUDA: %s", cudaGetErrorString(error));
 }
 
+int device_cuda_version(void) {
+    return CUDART_VERSION;
+}
+
 weft_status_t device_open(int device, void **stream) {
     cudaError_t error = cudaSetDevice(device);
     return checked(error ? error : cudaStreamCreateWithFlags((cudaStream_t *)stream, cudaStreamNonBlocking));

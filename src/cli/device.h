@@ -4,6 +4,9 @@
 
 #include "base/status.h"
 
+/* Of the runtime in this build, such as 13000, or 0 if it has none. */
+int device_cuda_version(void);
+
 /* Makes the GPU current, and a stream on it. */
 weft_status_t device_open(int device, void **stream);
 

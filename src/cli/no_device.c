@@ -1,9 +1,13 @@
-/* The library of such a build finds no GPU, so none of these is reached. */
+/* The library of such a build finds no GPU, so none of those that refuse is reached. */
 #include "cli/device.h"
 
 static weft_status_t refuse(const void *unused) {
     (void)unused;
     return weft_fail(WEFT_INVALID_USAGE, "this program was built without CUDA");
+}
+
+int device_cuda_version(void) {
+    return 0;
 }
 
 weft_status_t device_open(int device, void **stream) {

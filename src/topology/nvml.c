@@ -26,8 +26,6 @@ static bool look_up(void *library, struct weft_nvml *nvml) {
         .peer_status = dlsym(library, "nvmlDeviceGetP2PStatus"),
         .pcie_generation = dlsym(library, "nvmlDeviceGetCurrPcieLinkGeneration"),
         .best_pcie_generation = dlsym(library, "nvmlDeviceGetMaxPcieLinkGeneration"),
-        .pcie_width = dlsym(library, "nvmlDeviceGetCurrPcieLinkWidth"),
-        .best_pcie_width = dlsym(library, "nvmlDeviceGetMaxPcieLinkWidth"),
         .ecc_mode = dlsym(library, "nvmlDeviceGetEccMode"),
         .ecc_errors = dlsym(library, "nvmlDeviceGetTotalEccErrors"),
         .remapped_rows = dlsym(library, "nvmlDeviceGetRemappedRows"),

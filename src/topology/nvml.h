@@ -9,6 +9,7 @@ enum weft_nvml_result {
     NVML_OK = 0,
     NVML_NOT_SUPPORTED = 3,
     NVML_NO_PERMISSION = 4,
+    NVML_INSUFFICIENT_SIZE = 7,
     NVML_INSUFFICIENT_POWER = 8,
     NVML_DRIVER_NOT_LOADED = 9,
     NVML_TIMEOUT = 10,
@@ -82,8 +83,6 @@ struct weft_nvml {
     int (*peer_status)(void *gpu, void *peer, int capability, int *status);
     int (*pcie_generation)(void *gpu, unsigned *generation);
     int (*best_pcie_generation)(void *gpu, unsigned *generation); /* that the GPU and its slot allow */
-    int (*pcie_width)(void *gpu, unsigned *lanes);
-    int (*best_pcie_width)(void *gpu, unsigned *lanes);
 
     int (*ecc_mode)(void *gpu, int *current, int *pending);
     int (*ecc_errors)(void *gpu, int type, int counter, unsigned long long *count);

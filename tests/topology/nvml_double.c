@@ -15,7 +15,7 @@
  *   ADDRESS ecc_mode 1 1       now, and after the next reset
  *   ADDRESS rows 0 0 0 0       remapped for correctable and uncorrectable errors; pending; failed
  *   ADDRESS pages 0 0 0        retired for single- and double-bit errors; pending. These replace rows
- *   ADDRESS pcie 5 5 16 16     the generation, now and at best, and likewise the lanes
+ *   ADDRESS pcie 5 5           the generation, now and at best
  *   ADDRESS pstate 0           0 is the fastest, and 8 idle
  *   ADDRESS clocks 0           why they are low, as NVML's mask
  *   ADDRESS links 18 18        those that are up, of how many; in place of DOUBLE_LINKS
@@ -241,14 +241,6 @@ int nvmlDeviceGetCurrPcieLinkGeneration(const char *gpu, unsigned *generation) {
 
 int nvmlDeviceGetMaxPcieLinkGeneration(const char *gpu, unsigned *generation) {
     return answer(gpu, "pcie", 1, 5, generation);
-}
-
-int nvmlDeviceGetCurrPcieLinkWidth(const char *gpu, unsigned *lanes) {
-    return answer(gpu, "pcie", 2, 16, lanes);
-}
-
-int nvmlDeviceGetMaxPcieLinkWidth(const char *gpu, unsigned *lanes) {
-    return answer(gpu, "pcie", 3, 16, lanes);
 }
 
 int nvmlDeviceGetEccMode(const char *gpu, unsigned *current, unsigned *pending) {
