@@ -1,0 +1,6 @@
+weft_add_test(doctor_rules SOURCES rules.c USES weft_doctor weft)
+weft_add_script(doctor_node node ${PROJECT_BINARY_DIR})
+weft_add_script(doctor_links links ${PROJECT_BINARY_DIR})
+if(TARGET weft-on-double)
+    weft_add_script(doctor_cuda cuda ${PROJECT_BINARY_DIR})
+endif()

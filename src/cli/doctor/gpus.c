@@ -133,6 +133,7 @@ void weft_examine_gpus(void *shared) {
     if (all.count < exam->options.gpus)
         weft_find(all.findings, WEFT_CHECK_GPUS, WEFT_ERROR, cure_for_missing,
                   "only %d of the %d GPUs that are expected can be used", all.count, exam->options.gpus);
-    else if (all.count == 0 && weft_is_clear(all.findings, WEFT_CHECK_GPUS))
+    else if (all.count == 0 && weft_is_clear(all.findings, WEFT_CHECK_GPUS) &&
+             weft_is_clear(all.findings, WEFT_CHECK_DRIVER))
         weft_find_fact(all.findings, WEFT_CHECK_GPUS, "none, so jobs can use only host memory");
 }
