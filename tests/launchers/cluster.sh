@@ -44,4 +44,7 @@ expect_failure() {
 expect_tools() {
     expect 0 "$1 ranks on $2 node" "${@:3}" weft-bench all_reduce -b 8 -e 8 -n 1
     (($(grep -c 'Out of bounds values : 0 OK' "$work/out") == 1)) || fail "weft-bench did not report once"
+    [[ ${TEST_LONG:-} ]] || return 0
+    expect 0 . "${@:3}" weft doctor --json --bytes 1M --ignore pcie,network,memlock
+    expect_json ".nodes | length == $2"
 }

@@ -130,7 +130,8 @@ static void sum_up(struct weft_exam *exam, const weft_endpoint_info_t *info) {
                   exam->bus.rdma_nics, weft_plural(exam->bus.rdma_nics), exam->bus.first_rdma_nic);
 }
 
-static void try_network(struct weft_exam *exam, const weft_transport_t *transport) {
+/* Returns how many RDMA NICs are on offer. */
+static int try_network(struct weft_exam *exam, const weft_transport_t *transport) {
     char error[WEFT_TRANSPORT_TEXT_BYTES] = "";
     weft_device_t devices[WEFT_MOST_EXAMINED_NICS];
     weft_endpoint_options_t options = weft_exam_rail_options(exam, NULL, error);
@@ -148,17 +149,18 @@ static void try_network(struct weft_exam *exam, const weft_transport_t *transpor
             "Run fi_info. A container needs each NIC's device, and each port of verbs an IP address. If the "
             "others are not for jobs, say how many are with --nics.",
             "only %d of the node's %d RDMA NICs are on offer", count, exam->bus.rdma_nics);
+    return count > 0 ? count : 0;
 }
 
 void weft_examine_network(void *shared) {
     struct weft_exam *exam = shared;
     weft_transport_t transport;
-    if (exam->bus.rdma_nics > 0) weft_examine_memlock(exam);
+    int offered = 0;
     if (weft_exam_load_plugin(exam, &transport) == WEFT_OK)
-        try_network(exam, &transport);
+        offered = try_network(exam, &transport);
     else
         note_no_network(exam, weft_error_text());
-    if (exam->bus.rdma_nics == 0 && exam->rails > 0) weft_examine_memlock(exam);
+    if (offered > 0 || (exam->bus.only_for_rdma && !*exam->settings.provider)) weft_examine_memlock(exam);
     if (exam->rails < exam->options.nics)
         weft_find(&exam->findings, WEFT_CHECK_NETWORK, WEFT_ERROR, cure_for_rdma,
                   "only %d of the %d RDMA NICs that are expected can be used", exam->rails,
