@@ -14,6 +14,7 @@ def windows(me, tensor):
     """Gives the own window and the peer's descriptor. They meet on the host, which orders no stream."""
     with Agent(KIND) as agent:
         window = agent.register(tensor)
+        del tensor
         descriptors = torch.zeros(2, len(window.descriptor), dtype=torch.uint8)
         descriptors[me.rank] = torch.tensor(list(window.descriptor))
         dist.all_reduce(descriptors)
