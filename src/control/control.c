@@ -60,6 +60,7 @@ static void *run(void *argument) {
         if (now >= next_look) next_look = weft_watch_links(control, now, now - next_look);
         if (next_beat < next_look) next_look = next_beat;
         weft_link_free_finished(control);
+        weft_link_keep_spare(control);
         if (beats || control->ring_is_torn) weft_mend_ring(control);
         stopping = control->stopping;
         pthread_cond_broadcast(&control->changed);
@@ -82,6 +83,7 @@ weft_status_t weft_control_create(const struct weft_control_options *options, st
     *control = (struct weft_control){.options = *options,
                                      .roster = {.listener = -1, .desk.fd = -1, .cards = cards},
                                      .epoll = -1,
+                                     .spare = -1,
                                      .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .changed = PTHREAD_COND_INITIALIZER,
                                      .peers = peers};
@@ -112,6 +114,7 @@ weft_status_t weft_control_start(struct weft_control *control) {
         weft_link_dial(control, (rank + distance) % nranks, false);
     weft_link_dial(control, (rank + 1) % nranks, true);
     if (nranks > 2) weft_link_dial(control, (rank + nranks - 1) % nranks, true);
+    weft_link_keep_spare(control);
     weft_status_t status = weft_thread_start(&control->thread, "weft-control", run, control);
     control->has_thread = status == WEFT_OK;
     weft_control_unlock(control);
@@ -197,6 +200,7 @@ void weft_control_close(struct weft_control *control) {
     }
     weft_link_free_finished(control);
     weft_socket_stop_listening(control->roster.listener);
+    weft_fd_close(control->spare);
     weft_fd_close(control->epoll);
     weft_bell_close(&control->roster.desk);
     weft_parcels_free(&control->mail);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 /* A real peer's hello follows its connection at once, so it is a stranger only for a moment. */
 enum { READ_BYTES = 4096, MOST_STRANGERS = 32, MOST_ACCEPTED_AT_ONCE = 64 };
@@ -24,6 +25,7 @@ static void close_link(struct weft_control *control, struct link *link) {
     if (link->out.used > 0) weft_socket_spoil(link->fd);
     weft_fd_close(link->fd);
     control->strangers -= link->peer < 0;
+    if (control->lodger == link) control->lodger = NULL, weft_link_accept_later(control);
     link->fd = -1;
     link->finished = true;
 }
@@ -39,9 +41,10 @@ static void note_shortage(struct weft_control *control, int error, weft_status_t
 static bool abandon_if_short(struct weft_control *control, struct link *link) {
     int error = errno;
     if (!weft_is_shortage(error)) return false;
-    note_shortage(control, error,
-                  weft_fail_errno("%s cannot use a connection",
-                                  weft_control_name(control, control->options.rank).text));
+    if (!link->is_observer)
+        note_shortage(control, error,
+                      weft_fail_errno("%s cannot use a connection",
+                                      weft_control_name(control, control->options.rank).text));
     abandon(link);
     return true;
 }
@@ -119,12 +122,26 @@ static struct link *add_link(struct weft_control *control, int fd) {
     return NULL;
 }
 
+/* Returns whether there was one. The caller may still have events of it, so only its descriptor goes now. */
+static bool drop_oldest_stranger(struct weft_control *control, bool must_be_observer) {
+    struct link *oldest = NULL;
+    for (struct link *link = control->links; link; link = link->next)
+        if (link->peer < 0 && link->fd >= 0 && (link->is_observer || !must_be_observer)) oldest = link;
+    if (oldest) close_link(control, oldest);
+    return oldest != NULL;
+}
+
 /* After a failure, which errno tells of. A shrink's coordinator dials each rank, and may be dialled by each.
  */
 static bool make_room(struct weft_control *control) {
     if (errno != EMFILE || control->has_made_room) return false;
     control->has_made_room = true;
     return weft_allow_more_descriptors(2 * control->options.nranks + MOST_STRANGERS);
+}
+
+/* As make_room(), for the job's own needs. */
+static bool make_room_for_peer(struct weft_control *control) {
+    return make_room(control) || (errno == EMFILE && drop_oldest_stranger(control, true));
 }
 
 static uint64_t proof_between(const struct weft_control *control, enum weft_proof_use purpose, int from,
@@ -153,7 +170,7 @@ static void introduce(struct weft_control *control, struct link *link, int peer,
 void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline) {
     struct link *link = NULL;
     do link = add_link(control, weft_socket_dial(&control->roster.cards[peer].address));
-    while (!link && make_room(control));
+    while (!link && make_room_for_peer(control));
     if (link)
         introduce(control, link, peer, is_lifeline, WEFT_FOR_DIALLER);
     else
@@ -169,34 +186,55 @@ void weft_link_send(struct weft_control *control, int peer, enum frame_kind kind
     if (known->link) weft_link_write(control, known->link, kind, data, bytes);
 }
 
-/* Returns whether there was one. The caller may still have events of it, so only its descriptor goes now. */
-static bool drop_oldest_stranger(struct weft_control *control) {
-    struct link *oldest = NULL;
-    for (struct link *link = control->links; link; link = link->next)
-        if (link->peer < 0 && link->fd >= 0) oldest = link;
-    if (oldest) close_link(control, oldest);
-    return oldest != NULL;
-}
-
 static bool has_callers(const struct weft_control *control) {
     return weft_poll_until(&(struct pollfd){.fd = control->roster.listener, .events = POLLIN}, 1, 0);
 }
 
+static void raise_for_caller(struct weft_control *control, int error) {
+    control->shortage = errno = error;
+    weft_control_raise(control, weft_fail_errno("%s cannot accept a connection (see ulimit -n)",
+                                                weft_control_name(control, control->options.rank).text));
+}
+
+void weft_link_keep_spare(struct weft_control *control) {
+    if (control->spare >= 0) return;
+    bool lodges_peer = control->lodger && control->lodger->peer >= 0;
+    do control->spare = weft_fd_adopt(eventfd(0, EFD_CLOEXEC));
+    while (control->spare < 0 && lodges_peer && make_room_for_peer(control));
+    if (!control->lodger || (control->spare < 0 && !lodges_peer)) return;
+    if (control->spare < 0) raise_for_caller(control, errno);
+    control->lodger = NULL;
+    weft_link_accept_later(control);
+}
+
+/* Only a connection that has been accepted can show that it is a tool's, and so no reason to fail. Returns
+ * NULL with errno set on failure. */
+static struct link *accept_link(struct weft_control *control) {
+    struct link *link = NULL;
+    weft_link_keep_spare(control);
+    do link = add_link(control, weft_socket_accept(control->roster.listener));
+    while (!link && make_room(control));
+    if (link || (errno != EMFILE && errno != ENFILE) || control->spare < 0) return link;
+    if (!has_callers(control)) return errno = EAGAIN, NULL;
+    weft_fd_close(control->spare);
+    control->spare = -1;
+    return control->lodger = add_link(control, weft_socket_accept(control->roster.listener));
+}
+
 void weft_link_accept_all(struct weft_control *control) {
     for (int i = 0; i < MOST_ACCEPTED_AT_ONCE; i++) {
-        struct link *link = add_link(control, weft_socket_accept(control->roster.listener));
+        struct link *link = accept_link(control);
         int error = link ? 0 : errno;
-        if (!link && make_room(control)) continue;
         if (link) weft_link_serve(control, link);
-        if (control->strangers > MOST_STRANGERS + control->options.nranks) drop_oldest_stranger(control);
+        if (control->strangers > MOST_STRANGERS + control->options.nranks)
+            drop_oldest_stranger(control, false);
         /* A few may all be peers whose greetings are on the way, and which would then wait in vain. */
         bool is_besieged = control->strangers > 2 * control->options.nranks;
-        if (link || (error == EMFILE && is_besieged && drop_oldest_stranger(control))) continue;
+        if (link || (error == EMFILE && is_besieged && drop_oldest_stranger(control, false))) continue;
         bool was_taken = error == ENOMEM || error == ENOSPC; /* and closed again, so it waits no longer */
-        if (error == EAGAIN || !(was_taken || has_callers(control))) return;
-        control->shortage = errno = error;
-        weft_control_raise(control, weft_fail_errno("%s cannot accept a connection (see ulimit -n)",
-                                                    weft_control_name(control, control->options.rank).text));
+        /* A caller waits for the lodger to leave, or to turn out to be a peer. */
+        if (was_taken || (error != EAGAIN && !control->lodger && has_callers(control)))
+            raise_for_caller(control, error);
         return;
     }
     /* The rest wait for another turn, so that a flood of them cannot keep this thread from its peers. */

@@ -34,6 +34,7 @@ bool weft_observer_answer(struct weft_control *control, struct link *link, const
         query.proof != weft_observer_proof(ledger->key, control->options.rank) || query.ncalls < 0 ||
         query.ncalls > WEFT_LEDGER_CALLS)
         return false;
+    link->is_observer = true;
     struct weft_report *report = weft_report_take(ledger, control->options.nranks, (int)query.ncalls);
     bool has_answered =
         report && weft_link_reply(control, link, FRAME_REPORT, report, weft_report_bytes(report));

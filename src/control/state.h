@@ -21,6 +21,7 @@ struct link {
     int fd;
     int peer;                     /* -1 for a stranger: an accepted link that has not said hello */
     bool is_lifeline, is_witness; /* the second: this end of a lifeline only reads */
+    bool is_observer;             /* a stranger that has proved to be a tool's; it is no loss to the job */
     bool greeted, finished;
     bool is_corked, has_said_goodbye;
     int error; /* the first that a send met, which the socket will not report again */
@@ -88,6 +89,8 @@ struct weft_control {
     struct link *links;
     int strangers;
     bool has_made_room;
+    int spare;           /* a descriptor to give up for a caller, which may only be a tool; or -1 */
+    struct link *lodger; /* the one that has its place, or NULL */
     struct peer *peers;
     struct parcels mail, gathered;
     bool has_news; /* for the notify hook */
@@ -158,6 +161,9 @@ bool weft_link_reply(struct weft_control *control, struct link *link, enum frame
 void weft_link_flood(struct weft_control *control, enum frame_kind kind, const void *data, size_t bytes);
 void weft_link_dial(struct weft_control *control, int peer, bool is_lifeline);
 void weft_link_accept_all(struct weft_control *control);
+
+/* Gets the spare descriptor, or gets it back. If a peer has its place for good, that is a fault. */
+void weft_link_keep_spare(struct weft_control *control);
 
 /* Has the control thread look again at connections that it has left waiting. */
 void weft_link_accept_later(struct weft_control *control);

@@ -122,6 +122,18 @@ static void dial(struct weft_seen_rank *seen) {
     if (seen->inquiry.fd < 0) lose(seen, errno);
 }
 
+/* A rank closes a connection that is idle for long, or whose descriptor it needs, so only a new one tells. */
+static void note_break(struct weft_seen_rank *seen, int error) {
+    struct weft_inquiry broken = seen->inquiry;
+    if (!broken.has_served) {
+        lose(seen, error);
+        return;
+    }
+    hang_up(seen);
+    seen->inquiry.asked = broken.asked;
+    dial(seen);
+}
+
 static void send_query(const struct weft_seen_comm *comm, struct weft_seen_rank *seen, int ncalls) {
     struct {
         struct frame frame;
@@ -129,7 +141,7 @@ static void send_query(const struct weft_seen_comm *comm, struct weft_seen_rank 
     } message = {{FRAME_QUERY, sizeof(struct query)},
                  {weft_observer_proof(comm->witness->ledger->key, (int)(seen - comm->ranks)), ncalls}};
     if (send(seen->inquiry.fd, &message, sizeof message, MSG_NOSIGNAL) != sizeof message) {
-        if (errno != EAGAIN) lose(seen, errno);
+        if (errno != EAGAIN) note_break(seen, errno);
         return;
     }
     seen->inquiry.is_sent = true;
@@ -145,7 +157,7 @@ static bool receive_part(struct weft_seen_rank *seen, void *part, size_t offset,
     for (struct weft_inquiry *inquiry = &seen->inquiry; inquiry->received < offset + bytes;) {
         size_t have = inquiry->received - offset;
         ssize_t got = recv(inquiry->fd, (char *)part + have, bytes - have, 0);
-        if (got == 0 || (got < 0 && errno != EAGAIN)) lose(seen, got ? errno : 0);
+        if (got == 0 || (got < 0 && errno != EAGAIN)) note_break(seen, got ? errno : 0);
         if (got <= 0) return false;
         inquiry->received += (size_t)got;
     }
@@ -167,7 +179,7 @@ static void receive_answer(const struct weft_seen_comm *comm, struct weft_seen_r
         return;
     }
     take_report(seen, report, inquiry->asked);
-    *inquiry = (struct weft_inquiry){.fd = inquiry->fd};
+    *inquiry = (struct weft_inquiry){.fd = inquiry->fd, .has_served = true};
 }
 
 /* ---- All ranks ---- */

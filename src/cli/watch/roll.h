@@ -30,8 +30,8 @@ struct weft_seen_rank {
     const struct weft_found_ledger *local; /* or NULL */
     struct weft_inquiry {
         int fd;
-        bool is_sent;
-        int64_t asked; /* 0 unless an answer is due */
+        bool is_sent, has_served; /* the second: an answer has come on this connection */
+        int64_t asked;            /* 0 unless an answer is due */
         struct frame frame;
         struct weft_report *answer;
         size_t received; /* of those two */
