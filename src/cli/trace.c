@@ -116,11 +116,9 @@ static weft_status_t read_last_failure(struct errand *errand) {
 
 /* By way of its text, so that a running rank and its file give the same. */
 static weft_status_t take_report(struct errand *errand, const struct weft_report *report) {
-    char *text = NULL;
     size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    if (out) weft_trace_print(out, report);
-    FILE *in = out && fclose(out) == 0 ? fmemopen(text, bytes, "r") : NULL;
+    char *text = weft_trace_text(report, &bytes);
+    FILE *in = text ? fmemopen(text, bytes, "r") : NULL;
     weft_status_t status =
         in ? weft_tracks_read(&errand->tracks, in, "a rank's report") : weft_fail_memory("a rank's calls");
     if (in) fclose(in);

@@ -49,6 +49,17 @@ void weft_trace_print(FILE *out, const struct weft_report *report) {
         print_call(out, report, &weft_report_collectives(report)[i], i < report->ncollectives);
 }
 
+char *weft_trace_text(const struct weft_report *report, size_t *bytes) {
+    char *text = NULL;
+    FILE *out = open_memstream(&text, bytes);
+    if (!out) return NULL;
+    weft_trace_print(out, report);
+    bool is_whole = !ferror(out);
+    if (fclose(out) == 0 && is_whole) return text;
+    free(text);
+    return NULL;
+}
+
 /* ---- The file ---- */
 
 void weft_trace_directory(const char *wanted, char path[PATH_MAX]) {
@@ -80,6 +91,21 @@ static weft_status_t make_directory(char *path, bool is_default) {
     return WEFT_OK;
 }
 
+/* Not through stdio, whose buffer an exit would flush too, even a forked child's. It closes the file. */
+static bool write_out(int fd, const struct weft_report *report) {
+    size_t bytes = 0, done = 0;
+    char *text = weft_trace_text(report, &bytes);
+    while (text && done < bytes) {
+        ssize_t written = write(fd, text + done, bytes - done);
+        if (written < 0 && errno == EINTR) continue;
+        if (written <= 0) break;
+        done += (size_t)written;
+    }
+    bool is_whole = text && done == bytes;
+    free(text);
+    return close(fd) == 0 && is_whole;
+}
+
 /* The descriptor is not adopted, since that would hold up forks for as long as a file system takes. */
 static weft_status_t save_in(const struct weft_report *report, const char *directory) {
     char path[PATH_MAX + 64], draft[sizeof path + 8];
@@ -88,12 +114,8 @@ static weft_status_t save_in(const struct weft_report *report, const char *direc
              (int)head->rank);
     snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     int fd = mkostemp(draft, O_CLOEXEC);
-    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
-    if (out) weft_trace_print(out, report);
-    bool is_whole = out && !ferror(out);
-    if (out && fclose(out) == 0 && is_whole && rename(draft, path) == 0) return WEFT_OK;
+    if (fd >= 0 && write_out(fd, report) && rename(draft, path) == 0) return WEFT_OK;
     weft_set_system_error("cannot write %s", path);
-    if (fd >= 0 && !out) close(fd);
     if (fd >= 0) unlink(draft);
     return WEFT_SYSTEM_ERROR;
 }

@@ -15,6 +15,9 @@ enum { WEFT_TRACE_FORMAT = 1 };
 
 void weft_trace_print(FILE *out, const struct weft_report *report);
 
+/* The same in memory, to be freed. NULL if that is short. */
+char *weft_trace_text(const struct weft_report *report, size_t *bytes);
+
 /* Where files go: `wanted`, or if that is empty, a directory of the user's own among the temporary files. */
 void weft_trace_directory(const char *wanted, char path[PATH_MAX]);
 

@@ -10,6 +10,9 @@
 /* Two clocks of one host, as from their wall clocks. More than this takes a step, a reboot or a namespace. */
 static const int64_t same_clock = 10 * WEFT_MILLISECOND;
 
+/* As far as a file's times go, so that an offset can be added to them however many clocks led to it. */
+static const int64_t farthest = INT64_MAX >> 2;
+
 struct clock {
     const struct weft_track *track; /* its first */
     bool is_set, is_bounded;
@@ -54,6 +57,7 @@ static void narrow(struct clock *clock, const struct weft_track *track, const st
         const struct weft_traced_call *other = &reference->calls[j - 1];
         if (other->number != own->number || !joins_all(other)) continue;
         int64_t least = other->began - own->ended + offset, most = other->ended - own->began + offset;
+        if (least < -farthest || most > farthest) return;
         if (least > most || least > clock->most || most < clock->least) return;
         if (least > clock->least) clock->least = least;
         if (most < clock->most) clock->most = most;
