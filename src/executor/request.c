@@ -9,6 +9,7 @@ void weft_request_init(struct weft_request *request, size_t operations) {
     pthread_cond_init(&request->done, NULL);
     request->pending = operations;
     request->generation = weft_generation();
+    request->is_awaited = false;
     request->notify = NULL;
     request->status = WEFT_OK;
 }
@@ -42,8 +43,16 @@ bool weft_request_is_done(struct weft_request *request) {
     return done;
 }
 
+bool weft_request_is_awaited(struct weft_request *request) {
+    pthread_mutex_lock(&request->lock);
+    bool is_awaited = request->is_awaited;
+    pthread_mutex_unlock(&request->lock);
+    return is_awaited;
+}
+
 weft_status_t weft_request_collect(struct weft_request *request) {
     pthread_mutex_lock(&request->lock);
+    request->is_awaited = true;
     while (request->pending > 0) pthread_cond_wait(&request->done, &request->lock);
     pthread_mutex_unlock(&request->lock);
     pthread_cond_destroy(&request->done);

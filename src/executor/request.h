@@ -12,6 +12,7 @@ struct weft_request {
     pthread_cond_t done;
     size_t pending;
     unsigned generation;
+    bool is_awaited;
     void (*notify)(void *context); /* or NULL */
     void *context;
     weft_status_t status; /* of the first failure */
@@ -27,6 +28,9 @@ void weft_request_finish(struct weft_request *request, weft_status_t status, con
 bool weft_request_on_done(struct weft_request *request, void (*notify)(void *context), void *context);
 
 bool weft_request_is_done(struct weft_request *request);
+
+/* Whether a thread blocks until it is. */
+bool weft_request_is_awaited(struct weft_request *request);
 
 /* Waits, undoes the init, and reports the first failure. Each operation's own waits have deadlines. */
 weft_status_t weft_request_collect(struct weft_request *request);

@@ -15,7 +15,7 @@
 #define WEFT_LEDGER_NAME "weft-ledger"
 
 /* Changes with this file's layout. Ledgers are never stored, so tools read only their own. */
-#define WEFT_LEDGER_MARK INT64_C(0x0001726567646557)
+#define WEFT_LEDGER_MARK INT64_C(0x0002726567646557)
 
 enum { WEFT_LEDGER_CALLS = 2048, WEFT_LEDGER_KINDS = 128, WEFT_LEDGER_RAILS = 32, WEFT_NAME_BYTES = 128 };
 
@@ -109,6 +109,7 @@ struct weft_ledger_head {
     weft_word collectives, transfers; /* that have started */
     weft_word waiting_since;          /* 0 unless a call has made no progress for a notable time */
     weft_word awaited;                /* 1 + a peer that a long wait is for, or 0 */
+    weft_word is_in_background;       /* that wait is a transfer's, for which no thread is known to block */
     weft_word looks, sleeps;          /* the first grows while it polls in vain */
     weft_word waited;                 /* in collectives: see weft_time_waited() */
     weft_word kept_waiting;           /* by how much that fell short of its neighbours' */

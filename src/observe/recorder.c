@@ -188,6 +188,7 @@ void weft_end_wait(struct weft_recorder *recorder, int64_t now) {
     weft_set(&head->waited, weft_time_waited(head, now));
     weft_set(&head->waiting_since, 0);
     weft_set(&head->awaited, 0);
+    weft_set(&head->is_in_background, false);
 }
 
 bool weft_has_open_call(const struct weft_recorder *recorder) {

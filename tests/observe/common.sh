@@ -68,6 +68,14 @@ await_verdict() {
     done
 }
 
+# await_json FILTER [FLAG...]
+await_json() {
+    local end=$((SECONDS + 30))
+    until expect 0 communicators weft status --json "${@:2}" && jq -e "$1" "$work/out" >/dev/null; do
+        ((SECONDS < end)) || fail "the JSON never satisfies $1"
+    done
+}
+
 expect_health() {
     expect 0 communicators "${look_with[@]}" weft status --json "$@"
     expect_json '.communicators | length == 1 and .[0].verdict.kind == "healthy"'

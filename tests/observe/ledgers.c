@@ -8,6 +8,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static struct weft_report *own_report(void) {
@@ -177,6 +179,37 @@ static void calls_are_written_on_request(struct rank *self) {
     EXPECT(clear_directory(directory, "collective\t1\t"));
 }
 
+/* Each child flushes stdio, as exit() would. */
+static void *fork_and_exit(void *stops) {
+    while (!*(atomic_bool *)stops) {
+        pid_t child = fork();
+        if (child == 0) fflush(NULL), _exit(0);
+        EXPECT(waitpid(child, NULL, 0) == child);
+    }
+    return NULL;
+}
+
+static void a_fork_adds_nothing_to_a_file(struct rank *self) {
+    char directory[32], path[64];
+    atomic_bool stops = false;
+    pthread_t thread;
+    join_with_directory(self, directory);
+    for (int call = 0; call < WEFT_LEDGER_CALLS; call++) EXPECT_OK(weft_barrier(self->comm, NULL));
+    struct weft_report *report = own_report();
+    size_t bytes = 0;
+    free(weft_trace_text(report, &bytes));
+    snprintf(path, sizeof path, "%s/%016llx-0.calls", directory, (unsigned long long)report->head.id);
+    free(report);
+    EXPECT(fflush(NULL) == 0 && pthread_create(&thread, NULL, fork_and_exit, &stops) == 0);
+    for (int round = 0; round < 20; round++) {
+        struct stat file;
+        EXPECT_OK(weft_comm_write_trace(self->comm, NULL));
+        EXPECT(stat(path, &file) == 0 && (size_t)file.st_size <= bytes + 1); /* its time may gain a digit */
+    }
+    stops = true;
+    EXPECT(pthread_join(thread, NULL) == 0 && clear_directory(directory, "barrier()"));
+}
+
 /* ---- Observers ---- */
 
 static bool is_answered(const struct weft_member *member, struct query query) {
@@ -202,6 +235,71 @@ static void only_a_ledgers_key_gets_a_report(struct rank *self) {
     EXPECT(!is_answered(member, (struct query){weft_observer_proof(ledger->key, self->rank), 1}));
     EXPECT(!is_answered(member, (struct query){(uint64_t)ledger->head.id, 1}));
     EXPECT(!is_answered(member, (struct query){proof, WEFT_LEDGER_CALLS + 1}));
+    weft_ledgers_close(&found);
+    EXPECT_OK(weft_barrier(self->comm, NULL));
+}
+
+enum { FEW_DESCRIPTORS = 256 };
+
+/* Returns how many it took. */
+static int use_up_descriptors(int copies[FEW_DESCRIPTORS]) {
+    int taken = 0;
+    EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FEW_DESCRIPTORS, FEW_DESCRIPTORS}) == 0);
+    while ((copies[taken] = dup(STDERR_FILENO)) >= 0) taken++;
+    return taken;
+}
+
+static void a_rank_with_no_descriptor_left_answers(struct rank *self) {
+    EXPECT_OK(weft_barrier(self->comm, NULL));
+    int copies[FEW_DESCRIPTORS], taken = self->rank == 1 ? use_up_descriptors(copies) : 0;
+    for (int look = 0; look < 3; look++) {
+        meet(self);
+        struct weft_roll roll;
+        if (self->rank == 0) {
+            EXPECT(weft_roll_open(getpid(), &roll) == WEFT_OK);
+            EXPECT(weft_roll_call(&roll, 1, weft_now() + 10 * WEFT_SECOND) == WEFT_OK);
+            EXPECT(roll.comms->ranks[1].presence == WEFT_PRESENT);
+            weft_roll_close(&roll);
+        }
+        meet(self);
+        EXPECT_OK(weft_barrier(self->comm, NULL));
+    }
+    for (int fd = 0; fd < taken; fd++) close(copies[fd]);
+}
+
+/* A rank closes a tool's connection if that is idle for long, or it needs the descriptor. */
+static void a_rank_that_hangs_up_is_not_gone(struct rank *self) {
+    struct weft_roll roll;
+    EXPECT_OK(weft_barrier(self->comm, NULL));
+    EXPECT(weft_roll_open(getpid(), &roll) == WEFT_OK);
+    const struct weft_seen_rank *peer = &roll.comms->ranks[!self->rank];
+    EXPECT(weft_roll_call(&roll, 1, WEFT_NEVER) == WEFT_OK && peer->presence == WEFT_PRESENT);
+    EXPECT(shutdown(peer->inquiry.fd, SHUT_WR) == 0);
+    EXPECT(weft_roll_call(&roll, 1, WEFT_NEVER) == WEFT_OK && peer->presence == WEFT_PRESENT);
+    meet(self);
+    if (self->rank == 1) leave(self);
+    meet(self);
+    if (self->rank == 0)
+        EXPECT(weft_roll_call(&roll, 1, WEFT_NEVER) == WEFT_OK && peer->presence == WEFT_GONE);
+    weft_roll_close(&roll);
+}
+
+/* The reports come to far more than the sockets hold. */
+static void a_tool_that_never_reads_is_cut_off(struct rank *self) {
+    struct weft_ledgers found;
+    for (int call = 0; call < 200; call++) EXPECT_OK(weft_barrier(self->comm, NULL));
+    EXPECT(weft_ledgers_find(getpid(), &found) == WEFT_OK && found.count == 1);
+    const struct weft_ledger *ledger = found.each->ledger;
+    struct {
+        struct frame frame;
+        struct query query;
+    } message = {{FRAME_QUERY, sizeof(struct query)},
+                 {weft_observer_proof(ledger->key, !self->rank), WEFT_LEDGER_CALLS}};
+    int fd = weft_socket_dial(&(union weft_address){weft_ledger_members(ledger, 2)[!self->rank].address});
+    int64_t deadline = weft_now() + 30 * WEFT_SECOND;
+    while (weft_socket_send(fd, &message, sizeof message, deadline, NULL)) EXPECT(weft_now() < deadline);
+    EXPECT(weft_now() < deadline);
+    weft_fd_close(fd);
     weft_ledgers_close(&found);
     EXPECT_OK(weft_barrier(self->comm, NULL));
 }
@@ -256,7 +354,11 @@ int main(int argc, char **argv) {
         JOB(a_rank_that_never_came_writes_its_calls_too, "aa", .unjoined = true),
         JOB(an_abort_between_calls_leaves_no_file, "aa", .unjoined = true),
         JOB(calls_are_written_on_request, "aa", .unjoined = true),
+        LESSER_JOB(a_fork_adds_nothing_to_a_file, "a", .unjoined = true),
         JOB(only_a_ledgers_key_gets_a_report, "aa"),
+        JOB(a_rank_with_no_descriptor_left_answers, "aa"),
+        JOB(a_rank_that_hangs_up_is_not_gone, "aa"),
+        LESSER_JOB(a_tool_that_never_reads_is_cut_off, "aa"),
         JOB(watching_harms_no_start_and_no_end, "aab", .unjoined = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

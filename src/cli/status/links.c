@@ -50,7 +50,7 @@ static void look_at(struct weft_link_record *link, const struct weft_seen_rank *
                       got = tally_of(receiver->latest.report, link->from);
     int64_t time = receiver->latest.heard - receiver->earlier.heard;
     link->spanned += time;
-    link->bytes += tally_of(sender->latest.report, link->to).bytes - sent.bytes;
+    link->bytes += (double)(tally_of(sender->latest.report, link->to).bytes - sent.bytes);
     link->has_delivered |= got.arrived != tally_of(receiver->earlier.report, link->from).arrived;
 
     /* A sender that is through with the call has handed all of it to the network. */
@@ -76,8 +76,8 @@ static bool has_busy_end(const struct weft_link_records *links, const struct wef
                          double rate) {
     double out = 0, in = 0;
     for (const struct weft_link_record *other = links->each; other < links->each + links->count; other++) {
-        if (other->from == link->from) out += (double)other->bytes;
-        if (other->to == link->to) in += (double)other->bytes;
+        if (other->from == link->from) out += other->bytes;
+        if (other->to == link->to) in += other->bytes;
     }
     return rate > 0 && (out > in ? out : in) >= busy_share_of_rate * rate * weft_seconds(link->lagged);
 }

@@ -14,7 +14,8 @@ struct weft_link_record {
     int from, to;
     int64_t heard;           /* when the receiver's last sighting that counted was */
     int64_t watched, lagged; /* for how long both ends polled, and how much of that it lagged */
-    int64_t spanned, bytes;  /* all the time between looks, and what was posted in it */
+    int64_t spanned;         /* all the time between looks */
+    double bytes;            /* posted in it */
     int lags;
     bool has_delivered;
 };

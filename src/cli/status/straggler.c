@@ -11,6 +11,7 @@ struct account {
     const struct weft_report *report;
     const struct weft_entry *call, *timed_before; /* the second is the latest such, or NULL */
     int64_t next_beginning;                       /* of the first timed call from `call` on */
+    const struct weft_entry *transfer;            /* no earlier one began after `timed_before` ended */
     int64_t outside, inside;                      /* before and in `call` */
     int64_t lateness;
     int times;
@@ -18,6 +19,23 @@ struct account {
 
 static bool is_timed(const struct weft_entry *entry) {
     return entry->began > 0 && entry->ended > 0;
+}
+
+/* A pipeline's last stage comes last, but has spent that time in receives. */
+static int64_t time_outside_transfers(struct account *account, int64_t from, int64_t to) {
+    const struct weft_report *report = account->report;
+    const struct weft_entry *first = weft_report_transfers(report), *end = first + report->ntransfers;
+    while (account->transfer > first &&
+           (account->transfer[-1].began == 0 || account->transfer[-1].began >= from))
+        account->transfer--;
+    if (account->transfer == first && first < end && first->number > 1) return UNKNOWN;
+    int64_t outside = 0;
+    for (const struct weft_entry *each = account->transfer; each < end && each->began < to; each++) {
+        if (!is_timed(each) || each->ended <= from || each->ended < each->began) continue;
+        if (each->began > from) outside += each->began - from;
+        from = each->ended;
+    }
+    return outside + (to > from ? to - from : 0);
 }
 
 /* Returns false if the report does not go back so far. An untimed call was short, and came at some time
@@ -34,8 +52,9 @@ static bool step_back_to(struct account *account, int64_t number) {
         account->timed_before = after > first ? after - 1 : NULL;
     }
     account->inside = is_timed(call) ? call->ended - call->began : 0;
-    account->outside =
-        account->timed_before ? account->next_beginning - account->timed_before->ended : UNKNOWN;
+    account->outside = account->timed_before ? time_outside_transfers(account, account->timed_before->ended,
+                                                                      account->next_beginning)
+                                             : UNKNOWN;
     return true;
 }
 
@@ -78,7 +97,8 @@ static int64_t open_accounts(const struct weft_seen_comm *comm, struct account *
         if (!report) return 0;
         const struct weft_entry *first = weft_report_collectives(report), *end = first + report->ncollectives,
                                 *finished = end;
-        accounts[rank] = (struct account){report, end, end, .next_beginning = report->now};
+        accounts[rank] = (struct account){report, end, end, report->now,
+                                          .transfer = weft_report_transfers(report) + report->ntransfers};
         while (finished > first && finished[-1].ended == WEFT_UNFINISHED) finished--;
         if (finished == first) return 0;
         if (finished[-1].number < common) common = finished[-1].number;

@@ -142,7 +142,20 @@ static bool find_difference(const struct inquest *inquest) {
     return false;
 }
 
-static bool find_laggard(const struct inquest *inquest) {
+struct remark {
+    char text[sizeof(struct weft_call_text) + 32];
+};
+
+/* For a rank that is called late. */
+static struct remark remark_on_transfer(const struct weft_activity *activity) {
+    struct remark remark = {""};
+    if (weft_is_in_call(activity))
+        snprintf(remark.text, sizeof remark.text, "; it has %s open", weft_activity_text(activity).text);
+    return remark;
+}
+
+/* A rank in a transfer may be held up by another, so it is named only if nothing else is. */
+static bool find_laggard(const struct inquest *inquest, bool may_be_in_transfer) {
     const struct weft_activity *all = inquest->activities;
     int waiter = -1, laggard = -1, others = -1;
     for (int rank = 0; rank < inquest->comm->nranks; rank++)
@@ -151,7 +164,7 @@ static bool find_laggard(const struct inquest *inquest) {
             waiter = rank;
     for (int rank = 0; rank < inquest->comm->nranks && waiter >= 0; rank++) {
         if (!report_of(inquest, rank) || all[rank].reached >= all[waiter].reached ||
-            weft_is_in_call(&all[rank]))
+            (weft_is_in_call(&all[rank]) && (all[rank].is_collective || !may_be_in_transfer)))
             continue;
         others++;
         if (laggard < 0 || all[rank].reached < all[laggard].reached) laggard = rank;
@@ -161,9 +174,10 @@ static bool find_laggard(const struct inquest *inquest) {
     if (others > 0) snprintf(more, sizeof more, "; nor %s %d more", others == 1 ? "has" : "have", others);
     return find(inquest, WEFT_HAS_LATE_RANK, laggard, -1,
                 "rank %d is late (%s): rank %d has waited %s in collective number %" PRId64
-                ", which %s has not reached%s",
+                ", which %s has not reached%s%s",
                 laggard, place_of(inquest, laggard).text, waiter, weft_duration_text(all[waiter].waited).text,
-                all[waiter].reached, all[laggard].is_queued ? "its GPU" : "it", more);
+                all[waiter].reached, all[laggard].is_queued ? "its GPU" : "it",
+                remark_on_transfer(&all[laggard]).text, more);
 }
 
 static bool find_slow_link(const struct inquest *inquest, const struct weft_link_records *links) {
@@ -179,20 +193,40 @@ static bool find_slow_link(const struct inquest *inquest, const struct weft_link
         snprintf(evidence, sizeof evidence,
                  "data was overdue for %.0f%% of the time, and it carries %.3g Mb/s",
                  100 * (double)link->lagged / (double)link->spanned,
-                 8e-6 * (double)link->bytes / weft_seconds(link->spanned));
+                 8e-6 * link->bytes / weft_seconds(link->spanned));
     return find(inquest, is_stuck ? WEFT_HAS_STUCK_LINK : WEFT_HAS_SLOW_LINK, link->from, link->to,
                 "the link from rank %d to rank %d is %s (host %s to host %s): %s", link->from, link->to,
                 is_stuck ? "stuck" : "slow", inquest->comm->ranks[link->from].member.host,
                 inquest->comm->ranks[link->to].member.host, evidence);
 }
 
-static bool find_circle(const struct inquest *inquest, int rank) {
-    const struct weft_activity *own = &inquest->activities[rank], *other = &inquest->activities[own->awaited];
-    if (own->call && other->call && !(own->is_collective && other->is_collective))
-        return find(inquest, WEFT_HAS_DIFFERENT_CALLS, rank, own->awaited,
-                    "the calls differ, and wait for each other: rank %d is in %s, and rank %d in %s", rank,
-                    weft_activity_text(own).text, own->awaited, weft_activity_text(other).text);
-    return false;
+static bool find_awaited(const struct inquest *inquest, int waiter) {
+    const struct weft_activity *own = &inquest->activities[waiter];
+    return find(inquest, WEFT_HAS_LATE_RANK, own->awaited, -1,
+                "rank %d is late (%s): rank %d has waited %s for it%s%s%s", own->awaited,
+                place_of(inquest, own->awaited).text, waiter, weft_duration_text(own->waited).text,
+                own->call ? " in " : "", own->call ? weft_activity_text(own).text : "",
+                remark_on_transfer(&inquest->activities[own->awaited]).text);
+}
+
+/* It is no deadlock if one of them only has a transfer going on in the background. */
+static bool find_circle(const struct inquest *inquest, int first) {
+    const struct weft_activity *all = inquest->activities;
+    int rank = first, odd_one = -1;
+    do {
+        const struct weft_activity *own = &all[rank], *other = &all[own->awaited];
+        if (report_of(inquest, own->awaited)->head.is_in_background) return find_awaited(inquest, rank);
+        if (odd_one < 0 && own->call && other->call && !(own->is_collective && other->is_collective))
+            odd_one = rank;
+    } while ((rank = all[rank].awaited) != first);
+    if (odd_one < 0)
+        return find(inquest, WEFT_HAS_STUCK_LINK, all[first].awaited, first,
+                    "all wait for each other, so a link is stuck, perhaps that from rank %d to rank %d",
+                    all[first].awaited, first);
+    int other = all[odd_one].awaited;
+    return find(inquest, WEFT_HAS_DIFFERENT_CALLS, odd_one, other,
+                "the calls differ, and wait for each other: rank %d is in %s, and rank %d in %s", odd_one,
+                weft_activity_text(&all[odd_one]).text, other, weft_activity_text(&all[other]).text);
 }
 
 /* Follows who waits for whom, to a rank that has made no call, or round a circle. */
@@ -204,21 +238,14 @@ static bool find_end_of_chain(const struct inquest *inquest) {
             (waiter < 0 || all[rank].waited > all[waiter].waited))
             waiter = rank;
     if (waiter < 0) return false;
-    for (int steps = 0; steps < 2 * inquest->comm->nranks; steps++) {
+    for (int steps = 0; steps < inquest->comm->nranks; steps++) {
         int next = all[waiter].awaited;
         if (report_of(inquest, next) && !weft_is_in_call(&all[next]) && all[next].waited == 0)
-            return find(inquest, WEFT_HAS_LATE_RANK, next, -1,
-                        "rank %d is late (%s): rank %d has waited %s for it%s%s", next,
-                        place_of(inquest, next).text, waiter, weft_duration_text(all[waiter].waited).text,
-                        all[waiter].call ? " in " : "",
-                        all[waiter].call ? weft_activity_text(&all[waiter]).text : "");
+            return find_awaited(inquest, waiter);
         if (all[next].waited < long_in_collective || all[next].awaited < 0) return false;
-        if (steps >= inquest->comm->nranks && find_circle(inquest, waiter)) return true;
         waiter = next;
     }
-    return find(inquest, WEFT_HAS_STUCK_LINK, all[waiter].awaited, waiter,
-                "all wait for each other, so a link is stuck, perhaps that from rank %d to rank %d",
-                all[waiter].awaited, waiter);
+    return find_circle(inquest, waiter);
 }
 
 static weft_status_t find_straggler(const struct inquest *inquest) {
@@ -248,8 +275,8 @@ weft_status_t weft_judge(const struct weft_seen_comm *comm, const struct weft_li
 
     find(&inquest, WEFT_IS_HEALTHY, -1, -1, "healthy");
     bool is_found = find_failure(&inquest) || find_absence(&inquest) || find_difference(&inquest) ||
-                    find_laggard(&inquest) || find_slow_link(&inquest, links) || find_long_way(&inquest) ||
-                    find_end_of_chain(&inquest);
+                    find_laggard(&inquest, false) || find_slow_link(&inquest, links) ||
+                    find_long_way(&inquest) || find_end_of_chain(&inquest) || find_laggard(&inquest, true);
     free(inquest.activities);
     return is_found ? WEFT_OK : find_straggler(&inquest);
 }

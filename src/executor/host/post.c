@@ -126,15 +126,15 @@ bool weft_post_advance(struct weft_post *post) {
 }
 
 void weft_post_visit(const struct weft_post *post,
-                     void (*visit)(void *context, const struct weft_transfer_call *call), void *context) {
+                     void (*visit)(void *context, const struct weft_operation *operation), void *context) {
     for (const struct weft_operation *each = post->unmatched.first; each; each = each->next)
-        visit(context, &each->transfer);
+        visit(context, each);
     for (const struct correspondent *correspondent = post->correspondents; correspondent;
          correspondent = correspondent->next)
         for (int stage = 0; stage < STAGES; stage++)
             for (const struct weft_operation *each = correspondent->stages[stage].first; each;
                  each = each->next)
-                visit(context, &each->transfer);
+                visit(context, each);
 }
 
 void weft_post_abandon(struct weft_post *post) {

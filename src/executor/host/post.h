@@ -28,7 +28,7 @@ bool weft_post_advance(struct weft_post *post);
 
 /* Calls `visit` for each open operation. */
 void weft_post_visit(const struct weft_post *post,
-                     void (*visit)(void *context, const struct weft_transfer_call *call), void *context);
+                     void (*visit)(void *context, const struct weft_operation *operation), void *context);
 
 /* Moves every open operation to the finished ones. Only freeing may follow. */
 void weft_post_abandon(struct weft_post *post);

@@ -1,6 +1,8 @@
 /* Why nothing moves: which peers the engine waits for, and whether that is hopeless. */
 #include "executor/host/engine.h"
 
+#include "executor/request.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +18,7 @@ struct survey {
     int peer;     /* one that has left, if `left`; else the first; -1 if there is none */
     bool left;
     const struct weft_transfer_call *transfer; /* that waits for it, or NULL */
+    const struct weft_transfer_call *blocking; /* the first for which a thread blocks, or NULL */
 };
 
 static struct survey begin_survey(struct weft_engine *engine, struct weft_vigil *vigil, int64_t now) {
@@ -48,8 +51,12 @@ static int last_hope(const struct survey *survey) {
     return peer;
 }
 
-static void survey_transfer(void *context, const struct weft_transfer_call *transfer) {
-    survey_peer(context, transfer->peer == WEFT_ANY_SOURCE ? last_hope(context) : transfer->peer, transfer);
+static void survey_transfer(void *context, const struct weft_operation *operation) {
+    struct survey *survey = context;
+    const struct weft_transfer_call *transfer = &operation->transfer;
+    if (!survey->blocking && (!operation->request || weft_request_is_awaited(operation->request)))
+        survey->blocking = transfer;
+    survey_peer(survey, transfer->peer == WEFT_ANY_SOURCE ? last_hope(survey) : transfer->peer, transfer);
 }
 
 static struct weft_hold_up describe_wait(const struct survey *survey, char *text, size_t bytes) {
@@ -77,12 +84,17 @@ static struct weft_hold_up describe_wait(const struct survey *survey, char *text
     return hold_up;
 }
 
-/* A collective's peer counts before a transfer's, and a receive from any source waits for nobody. */
+/* A collective's peer counts first, and then a blocking transfer's. A receive from any source waits for
+ * nobody. */
 static void show_awaited(const struct survey *survey) {
     struct weft_engine *engine = survey->engine;
     if (!engine->stall.is_shown || (engine->running && survey->vigil != &engine->of_collective)) return;
-    bool is_from_any = survey->transfer && survey->transfer->peer == WEFT_ANY_SOURCE;
-    weft_set(&engine->recorder.ledger->head.awaited, is_from_any ? 0 : 1 + survey->peer);
+    struct weft_ledger_head *head = &engine->recorder.ledger->head;
+    const struct weft_transfer_call *transfer = survey->blocking ? survey->blocking : survey->transfer;
+    weft_set(&head->is_in_background, transfer && !survey->blocking);
+    weft_set(&head->awaited, !transfer                           ? 1 + survey->peer
+                             : transfer->peer == WEFT_ANY_SOURCE ? 0
+                                                                 : 1 + transfer->peer);
 }
 
 static int64_t conclude(const struct survey *survey, int64_t now) {
