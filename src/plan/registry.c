@@ -46,6 +46,7 @@
     X(reduce_direct)               \
     X(reduce_ring)                 \
     X(reduce_tree)                 \
+    X(reduce_two_shot)             \
     X(reduce_rail_ring)            \
     X(reduce_rail_tree)            \
     X(reduce_rail_direct)          \

@@ -6,10 +6,16 @@ static bool always(int nranks) {
     return nranks > 0;
 }
 
+static struct weft_operand from_lower_ranks(const struct weft_builder *b) {
+    return peers(range(0, b->rank));
+}
+
+static struct weft_operand from_higher_ranks(const struct weft_builder *b) {
+    return peers(range(b->rank + 1, b->nranks - 1 - b->rank));
+}
+
 static void reduce_block(struct weft_builder *b, int block, struct weft_set also_to) {
-    STEP(b,
-         .sources = {peers(range(0, b->rank)), input(one(block)),
-                     peers(range(b->rank + 1, b->nranks - 1 - b->rank))},
+    STEP(b, .sources = {from_lower_ranks(b), input(one(block)), from_higher_ranks(b)},
          .destinations = {output(one(block)), peers(also_to)}, .result = WEFT_FINAL,
          .lending = WEFT_LEND_ALWAYS);
 }
@@ -93,6 +99,31 @@ static void reduce(struct weft_builder *b) {
         send_to_root(b, 0);
 }
 
+/* Block i is summed by the i-th rank after the root. */
+static void send_to_summers(struct weft_builder *b, int first, int count) {
+    STEP(b, .sources = {input(moving(first, 1))}, .destinations = {peers(moving(b->root + 1 + first, 1))},
+         .lending = WEFT_LEND_ALWAYS);
+    weft_repeat(b, 1, count);
+}
+
+/* The root sums no block, so that it too sends and receives the buffer only once. */
+static void reduce_two_shot(struct weft_builder *b) {
+    int blocks = b->schedule->blocks = b->nranks - 1, own = weft_wrap(b->rank - b->root - 1, b->nranks);
+    if (b->rank == b->root) {
+        send_to_summers(b, 0, blocks);
+        weft_add_lane(b);
+        STEP(b, .sources = {as(WEFT_FINAL, peers(moving(b->root + 1, 1)))},
+             .destinations = {output(moving(0, 1))}, .result = WEFT_FINAL);
+        weft_repeat(b, 1, blocks);
+        return;
+    }
+    send_to_summers(b, own + 1, blocks - 1 - own);
+    send_to_summers(b, 0, own);
+    weft_add_lane(b);
+    STEP(b, .sources = {from_lower_ranks(b), input(one(own)), from_higher_ranks(b)},
+         .destinations = {peers(one(b->root))}, .result = WEFT_FINAL);
+}
+
 static void gather(struct weft_builder *b) {
     if (b->rank != b->root) {
         send_to_root(b, b->rank);
@@ -165,6 +196,16 @@ static void reduce_cost(struct weft_cost *cost, int n) {
     cost->handled = n;
 }
 
+/* The share that it handles is fitted: on the host it measured about twice the ring's time. */
+static void reduce_two_shot_cost(struct weft_cost *cost, int n) {
+    double block = 1.0 / (n - 1);
+    ROUND(cost, WEFT_TO_ALL, .messages = n - 1, .share = block);
+    ROUND(cost, WEFT_STAR, .form = WEFT_FINAL, .messages = n - 1, .share = block, .by_others = true);
+    cost->handled = 6;
+    cost->streams = true;
+    cost->fan_in = n - 1;
+}
+
 static void rooted_blocks_cost(struct weft_cost *cost, int n) {
     star_cost(cost, n, 1.0 / n);
 }
@@ -177,6 +218,7 @@ DIRECT(reduce_scatter_direct, "direct", WEFT_REDUCE_SCATTER, reduce_scatter, red
 DIRECT(all_gather_direct, "direct", WEFT_ALL_GATHER, all_gather, all_gather_cost);
 DIRECT(broadcast_direct, "direct", WEFT_BROADCAST, broadcast, broadcast_cost);
 DIRECT(reduce_direct, "direct", WEFT_REDUCE, reduce, reduce_cost);
+DIRECT(reduce_two_shot, "two_shot", WEFT_REDUCE, reduce_two_shot, reduce_two_shot_cost);
 DIRECT(gather_direct, "direct", WEFT_GATHER, gather, rooted_blocks_cost);
 DIRECT(scatter_direct, "direct", WEFT_SCATTER, scatter, rooted_blocks_cost);
 DIRECT(all_to_all_direct, "direct", WEFT_ALL_TO_ALL, all_to_all, send_blocks_cost);
