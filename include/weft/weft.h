@@ -92,6 +92,22 @@ WEFT_API const char *weft_status_string(weft_status_t status);
 /* The message of this thread's latest failure, or "". It lasts until the thread's next failure. */
 WEFT_API const char *weft_last_error(void);
 
+/* The values of WEFT_DEBUG. */
+typedef enum { WEFT_LOG_WARN = 0, WEFT_LOG_INFO = 1, WEFT_LOG_TRACE = 2 } weft_log_level_t;
+
+/* `message` is one line, without a prefix, a newline or other control characters. It lasts for the call. */
+typedef void (*weft_log_callback_t)(void *context, weft_log_level_t level, const char *message);
+
+/* Gives the process's lines to `callback`, in place of WEFT_DEBUG_FILE or standard error; NULL ends that.
+ * WEFT_DEBUG still chooses the lines. Once this returns, the earlier callback is not running and is never
+ * called again, so its context may be freed. A forked child starts with none.
+ *
+ * It is called for one line at a time, on any thread, Weft's own included, and under Weft's locks. So it must
+ * return soon, must not throw or fork, and must not wait for anything that a thread may hold while it calls
+ * Weft, such as Python's GIL: put the line in a queue. Of Weft's functions it may call only weft_version()
+ * and weft_status_string(). If it calls this one, that is WEFT_INVALID_USAGE. */
+WEFT_API weft_status_t weft_set_log_callback(weft_log_callback_t callback, void *context);
+
 /* ---- Communicators ---- */
 
 #define WEFT_MAX_RANKS (1 << 20)
@@ -239,7 +255,9 @@ WEFT_API weft_status_t weft_comm_synchronize(weft_comm_t comm);
 /* The static name of the algorithm that this rank's latest collective ran, or "" if it needed none. */
 WEFT_API weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name);
 
-/* The name by which `weft status`, traces and metrics show the communicator, of up to 127 bytes. It is
+#define WEFT_MAX_NAME_BYTES 127
+
+/* The name by which `weft status`, traces and metrics show the communicator, of up to so many bytes. It is
  * copied. Not collective, and from one thread at a time. */
 WEFT_API weft_status_t weft_comm_set_name(weft_comm_t comm, const char *name);
 

@@ -1,5 +1,8 @@
 #include "api/comm.h"
+#include "base/log.h"
 #include "base/status.h"
+
+_Static_assert(WEFT_MAX_NAME_BYTES == WEFT_NAME_BYTES - 1, "the ledger holds the longest name");
 
 const char *weft_last_error(void) {
     return weft_error_text();
@@ -25,6 +28,11 @@ const char *weft_status_string(weft_status_t status) {
 
 int weft_version(void) {
     return WEFT_VERSION;
+}
+
+weft_status_t weft_set_log_callback(weft_log_callback_t callback, void *context) {
+    if (weft_log_set_callback(callback, context)) return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE, "%s: the callback itself may not call this", __func__);
 }
 
 weft_status_t weft_device_count(int *count) {

@@ -3,6 +3,7 @@
 #include "api/comm.h"
 
 #include "api/greeting.h"
+#include "api/summary.h"
 #include "base/log.h"
 #include "channel/sharing.h"
 #include "plan/experts.h"
@@ -38,7 +39,9 @@ static weft_status_t find_place(weft_comm_t comm, weft_comm_t parent, struct wef
 
 static weft_status_t agree_on_cluster(weft_comm_t comm, weft_comm_t parent) {
     struct weft_place own = {0}, *all = calloc((size_t)comm->nranks, sizeof own);
+    weft_log_hush(comm->rank > 0 || !weft_summary_is_first());
     weft_status_t status = all ? find_place(comm, parent, &own) : weft_fail_memory("the ranks' places");
+    weft_log_hush(false);
     if (status == WEFT_OK) status = weft_gather_places(comm->control, &own, all, comm->nranks);
     if (status == WEFT_OK) status = weft_prove_sharing(comm->control, comm->rank, all, comm->nranks);
     if (status == WEFT_OK)
@@ -89,17 +92,16 @@ static void show_to_observers(weft_comm_t comm) {
     weft_control_admit_observers(comm->control);
 }
 
-static void log_place(weft_comm_t comm, const char *kernels) {
-    const struct weft_rank_place *place = &comm->cluster.ranks[comm->rank];
-    weft_log(
-        WEFT_LOG_INFO,
-        "rank %d of %d is on node %d of %d, at position %d, with %s kernels and a link taken for %.3g Gb/s%s",
-        comm->rank, comm->nranks, place->node, comm->cluster.nnodes, place->position, kernels,
-        8 * place->attachment->rail_rate, place->crowded ? "; ranks outnumber CPUs, so waits yield" : "");
+static weft_status_t open_links(weft_comm_t comm) {
+    struct weft_engine *engine = &comm->progress.engine;
+    struct weft_mesh_options options = {comm->rank,     &comm->cluster, &comm->settings,  comm->control,
+                                        &engine->fault, &engine->bell,  &engine->recorder};
+    weft_status_t status = weft_mesh_open(&engine->mesh, &options);
+    if (status != WEFT_OK || comm->device == WEFT_ON_HOST) return status;
+    return weft_gpu_open(comm->device, &comm->progress, weft_recipes_for_gpu(&comm->recipes), &comm->gpu);
 }
 
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
-    struct weft_engine *engine = &comm->progress.engine;
     weft_status_t status = weft_agree_on_version(comm->control, comm->nranks, WEFT_VERSION);
     if (status == WEFT_OK) status = agree_on_settings(comm);
     /* Files are read once the ranks have met, so that all hear of one that is missing. */
@@ -110,14 +112,12 @@ weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
     if (status == WEFT_OK)
         status = weft_plan_ways(&comm->cluster, comm->settings.deterministic, comm->rank, &comm->ways);
     if (status == WEFT_OK) status = agree_on_tuning(comm);
-    struct weft_mesh_options options = {comm->rank,     &comm->cluster, &comm->settings,  comm->control,
-                                        &engine->fault, &engine->bell,  &engine->recorder};
-    if (status == WEFT_OK) status = weft_mesh_open(&engine->mesh, &options);
-    if (status == WEFT_OK && comm->device != WEFT_ON_HOST)
-        status =
-            weft_gpu_open(comm->device, &comm->progress, weft_recipes_for_gpu(&comm->recipes), &comm->gpu);
+    bool speaks_for_node = status == WEFT_OK && weft_summary_claim_node(comm);
+    weft_log_hush(!speaks_for_node);
+    if (status == WEFT_OK) status = open_links(comm);
+    weft_log_hush(false);
     if (status == WEFT_OK && comm->cluster.nnodes > 1) status = weft_progress_attend(&comm->progress);
     if (status == WEFT_OK) show_to_observers(comm);
-    if (status == WEFT_OK) log_place(comm, engine->run.kernels->name);
+    if (status == WEFT_OK) weft_summary_log(comm, speaks_for_node);
     return status;
 }

@@ -1,6 +1,9 @@
 /* Starting a communicator at a rendezvous. */
 #include "api/comm.h"
 
+#include "api/summary.h"
+#include "base/log.h"
+#include "base/log_file.h"
 #include "control/launcher.h"
 
 #include <stdio.h>
@@ -70,7 +73,11 @@ static weft_status_t ask_launcher(weft_comm_t comm, struct weft_start *start) {
     if (status != WEFT_OK) return status;
     start->nranks = launcher.nranks;
     start->rank = launcher.rank;
-    return weft_launcher_id(&launcher, &comm->settings, &comm->progress.engine.fault, &start->id);
+    weft_log_file_offer_rank(launcher.rank);
+    weft_log_hush(launcher.rank > 0 || !weft_summary_is_first());
+    status = weft_launcher_id(&launcher, &comm->settings, &comm->progress.engine.fault, &start->id);
+    weft_log_hush(false);
+    return status;
 }
 
 static weft_status_t read_settings(const char *function, const weft_options_t *options,
@@ -100,6 +107,7 @@ static weft_status_t init(const char *function, weft_comm_t *place, const struct
     struct weft_start start = given ? *given : (struct weft_start){0};
     struct weft_settings settings;
     weft_comm_t comm = NULL;
+    if (given && given->rank >= 0 && given->rank < given->nranks) weft_log_file_offer_rank(given->rank);
     weft_status_t status = read_settings(function, options, &settings);
     if (status == WEFT_OK) status = weft_comm_new(NULL, &settings, options->device, &comm);
     weft_comm_show(place, comm);

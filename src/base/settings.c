@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/log_file.h"
 #include "base/parse.h"
 #include "base/text.h"
 
@@ -58,7 +59,10 @@ static const struct setting table[] = {
      .help = "Serve the process groups for which PyTorch is asked for \"gloo\": on or off"},
     {"WEFT_DEBUG", "NCCL_DEBUG", FIELD(CHOICE, debug),
      CHOICES("warn|warning|" WEFT_WORDS_OFF, "info|" WEFT_WORDS_ON, "trace|debug"), .fallback = "warn",
-     .help = "What to log on standard error: warn, info or trace"},
+     .help = "What to log: warn, info or trace"},
+    {"WEFT_DEBUG_FILE", "NCCL_DEBUG_FILE", FIELD(TEXT, debug_file),
+     .help =
+         "A file for the log, in place of standard error; %h is the host, %p the process and %r the rank"},
     {"WEFT_TRACE_DIR", FIELD(TEXT, trace_dir),
      .help = "Where ranks write their last calls after a failure, in place of /tmp/weft-traces-UID; or off"},
     {"WEFT_TRANSPORT", FIELD(TEXT, transport), .help = "The network plugin to use in place of ofi"},
@@ -215,15 +219,35 @@ static void warn_of_unknown_names(void) {
     }
 }
 
+/* Ahead of the others, whose warnings belong there. A failure comes again in its turn. */
+static void direct_log(struct weft_settings *settings) {
+    const struct setting *setting = table;
+    while (setting->field != offsetof(struct weft_settings, debug_file)) setting++;
+    if (read_setting(setting, settings) == WEFT_OK) weft_log_file_set(settings->debug_file);
+}
+
 weft_status_t weft_settings_read(struct weft_settings *settings) {
     memset(settings, 0, sizeof *settings);
+    direct_log(settings);
     warn_of_unknown_names();
     for (size_t i = 0; i < WEFT_LENGTH(table); i++) {
         weft_status_t status = read_setting(&table[i], settings);
         if (status != WEFT_OK) return status;
     }
-    weft_log_set_level((enum weft_log_level)settings->debug);
+    weft_log_set_level((weft_log_level_t)settings->debug);
     return WEFT_OK;
+}
+
+/* However it is spelt: 10m is WEFT_TIMEOUT's 600s. */
+static bool means_default(const struct setting *setting, const char *text) {
+    _Alignas(int64_t) char given[WEFT_SETTING_BYTES] = "", fallback[WEFT_SETTING_BYTES] = "";
+    char earlier_error[WEFT_MESSAGE_BYTES];
+    snprintf(earlier_error, sizeof earlier_error, "%s", weft_error_text());
+    bool is_same =
+        setting->fallback && parse(setting, setting->name, setting->fallback, fallback) == WEFT_OK &&
+        parse(setting, setting->name, text, given) == WEFT_OK && memcmp(given, fallback, sizeof given) == 0;
+    weft_set_error("%s", earlier_error);
+    return is_same;
 }
 
 bool weft_setting_describe(size_t index, struct weft_setting_info *info) {
@@ -242,6 +266,7 @@ bool weft_setting_describe(size_t index, struct weft_setting_info *info) {
     else if (read_nccl_variable(setting, &scratch))
         info->source = setting->nccl_name;
     const char *text = info->source ? lookup(info->source) : info->fallback;
+    info->is_default = !info->source || means_default(setting, text);
     if (info->source && setting->kind == SECRET) text = "(hidden)";
     weft_text_escape(weft_text_trim(text), info->value, sizeof info->value);
     return true;

@@ -27,7 +27,8 @@ struct weft_settings {
     int in_switch, single_copy, gpu_direct; /* enum weft_switch */
     int simd;                               /* enum weft_simd */
     int device;                             /* enum weft_device */
-    int debug;                              /* enum weft_log_level */
+    int debug;                              /* weft_log_level_t */
+    char debug_file[WEFT_SETTING_BYTES];
     char transport[WEFT_SETTING_BYTES];
     char plugin_path[WEFT_SETTING_BYTES];
     char provider[WEFT_SETTING_BYTES];
@@ -47,7 +48,8 @@ struct weft_settings {
     _Atomic int64_t timeout;            /* likewise; weft_comm_set_timeout() may change it under a wait */
 };
 
-/* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. */
+/* Reads the environment. A malformed value is WEFT_INVALID_ARGUMENT; an unknown name is warned of once. It
+ * also sets the process's log level and file. */
 weft_status_t weft_settings_read(struct weft_settings *settings);
 
 /* One setting, as `weft env` shows it. */
@@ -57,6 +59,7 @@ struct weft_setting_info {
     const char *fallback;  /* the default as text; "" if there is none */
     const char *help;
     bool shared;        /* every rank must have the same value */
+    bool is_default;    /* it is unset, or means the same */
     const char *source; /* the variable that gave `value`: `name`, `nccl_name`, or NULL for the default */
     char value[WEFT_SETTING_BYTES]; /* trimmed and with control characters escaped, but not checked */
 };

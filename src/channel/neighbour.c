@@ -1,11 +1,11 @@
 /* The two ways to read a neighbour's own memory: through the kernel, and through a mapping. */
 #include "channel/node.h"
 
-#include "base/log.h"
 #include "base/process.h"
 #include "channel/passing.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,10 +27,8 @@ bool weft_neighbour_is_readable(const struct weft_neighbour *neighbour) {
            proof == neighbour->contact.proof;
 }
 
-static bool kernel_copy_pays;
+static double kernel_copy_cost = INFINITY;
 
-/* Either way the data crosses between cores once. The kernel's way adds the pinning of pages, and the other
- * adds a local copy, so it pays if it takes less than two of those. Machines differ severalfold in this. */
 static void time_kernel_copy(void) {
     enum { BYTES = 128 << 10, TRIES = 4 };
     void *(*volatile copy)(void *, const void *, size_t) = memcpy; /* so that it is not optimised away */
@@ -49,16 +47,19 @@ static void time_kernel_copy(void) {
         if (read && end - middle < kernels) kernels = end - middle;
     }
     free(from);
-    kernel_copy_pays = kernels < 2 * own;
-    weft_log(WEFT_LOG_INFO,
-             "process_vm_readv takes %.1f times as long as memcpy, so WEFT_SINGLE_COPY=auto %s it",
-             (double)kernels / (double)own, kernel_copy_pays ? "uses" : "avoids");
+    if (kernels != WEFT_NEVER) kernel_copy_cost = (double)kernels / (double)own;
 }
 
-bool weft_kernel_copy_pays(void) {
+double weft_kernel_copy_cost(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, time_kernel_copy);
-    return kernel_copy_pays;
+    return kernel_copy_cost;
+}
+
+/* Either way the data crosses between cores once. The kernel's way adds the pinning of pages, and the other
+ * adds a local copy, so it pays if it takes less than two of those. Machines differ severalfold in this. */
+bool weft_kernel_copy_pays(void) {
+    return weft_kernel_copy_cost() < 2;
 }
 
 static weft_status_t open_view(const struct weft_node *node, int peer, struct weft_view *view) {

@@ -76,7 +76,10 @@ void weft_node_withdraw(struct weft_node *node);
 
 bool weft_neighbour_is_readable(const struct weft_neighbour *neighbour);
 
-/* Whether reading through the kernel costs less here than a second copy. The first call measures it. */
+/* The time of a read through the kernel here, over memcpy's. The first call measures it. */
+double weft_kernel_copy_cost(void);
+
+/* Whether that costs less than a second copy. */
 bool weft_kernel_copy_pays(void);
 
 /* Returns false with errno set on failure. */

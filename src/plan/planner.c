@@ -165,9 +165,6 @@ static weft_status_t check_order_of_rules(const struct weft_planner *planner) {
 }
 
 weft_status_t weft_planner_survey(struct weft_planner *planner, const struct weft_cluster *cluster) {
-    if (planner->tuning.count > 0 && weft_tuning_hash(&planner->tuning, weft_job_of(cluster)) == 0)
-        weft_log(WEFT_LOG_INFO, "WEFT_TUNING_FILE has nothing for %d ranks on %d nodes", cluster->nranks,
-                 cluster->nnodes);
     weft_status_t status = weft_survey_cluster(cluster, &planner->survey);
     return status == WEFT_OK && planner->deterministic ? check_order_of_rules(planner) : status;
 }

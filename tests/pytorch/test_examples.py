@@ -18,7 +18,7 @@ pytestmark = pytest.mark.long
 EXAMPLES = Path(__file__).parents[2] / "examples/pytorch"
 LIMIT = 600
 ROUNDING = 2e-5
-PLACE = re.compile(r":(\d+) info: rank (\d+) of (\d+) is on node (\d+) of (\d+)")
+PLACE = re.compile(r":(\d+) trace: rank (\d+) of (\d+) is on node (\d+) of (\d+)")
 
 
 def free_port():
@@ -30,7 +30,8 @@ def free_port():
 class Job:
     def __init__(self, folder, nodes, ranks_per_node, command, restarts=0, **variables):
         folder.mkdir()
-        self.log = folder / "log"
+        self.log, self.wefts_log = folder / "log", folder / "weft.log"
+        self.wefts_log.touch()
         self.nodes, self.ranks_per_node = nodes, ranks_per_node
         self.deadline = time.monotonic() + LIMIT
         torchrun = [
@@ -38,7 +39,8 @@ class Job:
             *(f"--nnodes={nodes}", f"--nproc-per-node={ranks_per_node}", "--local-addr=127.0.0.1"),
             *("--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{free_port()}"),
         ]
-        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "WEFT_DEBUG": "info", **variables}
+        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **variables}
+        environment |= {"WEFT_DEBUG": "trace", "WEFT_DEBUG_FILE": str(self.wefts_log)}
         with self.log.open("a") as log:
             self.agents = [
                 subprocess.Popen(
@@ -83,7 +85,7 @@ class Job:
 
     def places(self):
         """What Weft has logged of each process that it served: its rank, of how many, and its node, of how many."""
-        return {int(pid): tuple(map(int, place)) for pid, *place in PLACE.findall(self.output())}
+        return {int(pid): tuple(map(int, place)) for pid, *place in PLACE.findall(self.wefts_log.read_text())}
 
     def expected_places(self):
         size = self.nodes * self.ranks_per_node
