@@ -42,10 +42,11 @@ void nccl_announce(void) {
 
 /* ---- A handle's life ---- */
 
-ncclResult_t nccl_comm_new(const char *function, bool blocks, ncclComm_t *made) {
+ncclResult_t nccl_comm_new(const char *function, bool blocks, struct nccl_name name, ncclComm_t *made) {
     ncclComm_t comm = *made = calloc(1, sizeof *comm);
     if (!comm) return nccl_fail_memory(function);
     comm->blocks = blocks;
+    comm->name = name;
     comm->process = getpid();
     return ncclSuccess;
 }

@@ -3,7 +3,7 @@
 #ifndef WEFT_NCCL_COMM_H
 #define WEFT_NCCL_COMM_H
 
-#include "errors.h"
+#include "config.h"
 
 #include <stdatomic.h>
 #include <sys/types.h>
@@ -23,6 +23,7 @@ struct nccl_comm {
     /* `weft`, once a transfer has found all in order, and until that may have changed. */
     _Atomic(weft_comm_t) usable;
     bool blocks;
+    struct nccl_name name;
     pid_t process;
 
     /* Under the lock. */
@@ -48,7 +49,7 @@ void nccl_unlock(void);
 void nccl_pause(void);
 void nccl_announce(void);
 
-ncclResult_t nccl_comm_new(const char *function, bool blocks, ncclComm_t *made);
+ncclResult_t nccl_comm_new(const char *function, bool blocks, struct nccl_name name, ncclComm_t *made);
 
 /* With all that it holds. NULL is accepted. */
 void nccl_comm_free(ncclComm_t comm);

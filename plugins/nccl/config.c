@@ -33,6 +33,19 @@ ncclResult_t nccl_read_blocking(const char *function, const ncclConfig_t *config
     return ncclSuccess;
 }
 
+static bool continues_utf8(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+struct nccl_name nccl_read_name(const ncclConfig_t *config) {
+    struct nccl_name name = {""};
+    if (!config || !NCCL_HAS_FIELD(config, commName) || !config->commName) return name;
+    size_t length = strnlen(config->commName, WEFT_MAX_NAME_BYTES);
+    while (length > 0 && continues_utf8(config->commName[length])) length--;
+    memcpy(name.text, config->commName, length);
+    return name;
+}
+
 ncclResult_t nccl_check_call_config(const char *function, const ncclCollConfig_t *config) {
     if (!config) return ncclSuccess;
     ncclResult_t result = NCCL_CHECK_STRUCT(function, config, version, "NCCL_COLLCONFIG_INITIALIZER");

@@ -18,6 +18,14 @@ ncclResult_t nccl_check_struct(const char *function, const void *given, size_t l
  * *blocks stays as it is. */
 ncclResult_t nccl_read_blocking(const char *function, const ncclConfig_t *config, bool *blocks);
 
+struct nccl_name {
+    char text[WEFT_MAX_NAME_BYTES + 1];
+};
+
+/* The commName of a config that has passed the above, cut between two characters to fit. Empty if it has
+ * none, or is NULL. */
+struct nccl_name nccl_read_name(const ncclConfig_t *config);
+
 /* Refuses a collective's config if it asks for more than a hint can. NULL is accepted. */
 ncclResult_t nccl_check_call_config(const char *function, const ncclCollConfig_t *config);
 

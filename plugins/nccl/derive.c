@@ -18,7 +18,9 @@ static ncclResult_t prepare(struct nccl_task *task, const ncclConfig_t *config, 
     bool child_blocks = task->blocks = task->comm->blocks;
     result = nccl_read_blocking(task->function, config, &child_blocks);
     if (result != ncclSuccess || task->color == NCCL_SPLIT_NOCOLOR) return result;
-    return nccl_comm_new(task->function, child_blocks, &task->child);
+    /* Without a config of its own, it has its parent's. */
+    return nccl_comm_new(task->function, child_blocks, config ? nccl_read_name(config) : task->comm->name,
+                         &task->child);
 }
 
 static ncclResult_t submit(const struct nccl_task *task, ncclResult_t result) {

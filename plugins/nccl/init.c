@@ -24,9 +24,9 @@ static ncclResult_t run_init(struct nccl_task *task) {
         weft_comm_init_rank_on(&task->made.comm, task->nranks, task->id, task->rank, task->device));
 }
 
-static ncclResult_t submit_init(struct nccl_task task) {
+static ncclResult_t submit_init(struct nccl_task task, const ncclConfig_t *config) {
     task.run = run_init;
-    ncclResult_t result = nccl_comm_new(task.function, task.blocks, &task.child);
+    ncclResult_t result = nccl_comm_new(task.function, task.blocks, nccl_read_name(config), &task.child);
     return result == ncclSuccess ? nccl_group_submit(&task) : nccl_group_spoil(result);
 }
 
@@ -50,7 +50,7 @@ ncclResult_t nccl_init_rank(const char *function, ncclComm_t *comm, int nranks, 
     ncclResult_t result = nccl_read_blocking(function, config, &task.blocks);
     if (result == ncclSuccess) result = check_rank(function, nranks, rank);
     if (result == ncclSuccess) result = nccl_choose_device(function, &task.device);
-    return result == ncclSuccess ? submit_init(task) : nccl_group_spoil(result);
+    return result == ncclSuccess ? submit_init(task, config) : nccl_group_spoil(result);
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId id, int rank) {
@@ -109,7 +109,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t *comms, int nranks, const int *devices) 
     for (; task.rank < nranks; task.rank++) {
         task.place = &comms[task.rank];
         if (task.device != WEFT_ON_HOST) task.device = devices ? devices[task.rank] : task.rank;
-        submit_init(task); /* the group's end returns a failure */
+        submit_init(task, NULL); /* the group's end returns a failure */
     }
     result = ncclGroupEnd();
     if (result == ncclSuccess) return result;

@@ -51,6 +51,7 @@ void nccl_task_put_in_background(struct nccl_task *task) {
 static void publish(const struct nccl_task *task, ncclResult_t result, bool was_in_background) {
     if (task->child) {
         task->child->weft = task->made.comm;
+        if (task->made.comm) weft_comm_set_name(task->made.comm, task->child->name.text);
         nccl_failure_keep(&task->child->failure, result);
     } else if (was_in_background) {
         nccl_failure_keep(&task->comm->failure, result);

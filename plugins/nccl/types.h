@@ -56,6 +56,10 @@ typedef enum {
 typedef struct {
     NCCL_STRUCT_HEAD;
     int blocking;
+    int cgaClusterSize, minCTAs, maxCTAs;
+    const char *netName;
+    int splitShare, trafficClass;
+    const char *commName;
 } ncclConfig_t;
 
 typedef struct {

@@ -12,7 +12,7 @@
 #define FAILS(call, result, words) expect_result(__FILE__, __LINE__, #call, call, result, words)
 
 #define HEAD(type) sizeof(type), NCCL_API_MAGIC, NCCL_REPORTED_VERSION
-#define NONBLOCKING (&(ncclConfig_t){HEAD(ncclConfig_t), 0})
+#define NONBLOCKING (&(ncclConfig_t){HEAD(ncclConfig_t), .blocking = 0})
 #define HOST_JOB(body, layout) JOB(body, layout, .unjoined = true, .settings = "WEFT_DEVICE=host")
 
 /* `call` may use i. */

@@ -75,6 +75,7 @@ const struct fact FACTS[] = {
     FACT(NCCL_REVOKE_DEFAULT),
     HEAD(ncclConfig_t),
     FIELD(ncclConfig_t, blocking),
+    FIELD(ncclConfig_t, commName),
 
 #if VERSION >= 22907
     FACT(ncclStatGpuMemSuspend),

@@ -1,8 +1,12 @@
 /* NCCL's transfers, memory and questions, on host communicators. */
 #include "checks.h"
 
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "nccl/comm.h"
 #include "nccl/unsupported.h"
 
 #define FLOAT WEFT_FLOAT32
@@ -168,10 +172,54 @@ static void unsupported_calls_say_so(struct rank *self) {
     SUCCEEDS(ncclCommDestroy(comm));
 }
 
+/* Reads the name back from a trace, and destroys the communicator. */
+static void expect_name(ncclComm_t comm, const char *name) {
+    char directory[] = "/tmp/weft-test-XXXXXX", pattern[64], text[1024] = "", wanted[256];
+    glob_t found;
+    EXPECT(mkdtemp(directory));
+    EXPECT_OK(weft_comm_write_trace(comm->weft, directory));
+    snprintf(pattern, sizeof pattern, "%s/*", directory);
+    EXPECT(glob(pattern, 0, NULL, &found) == 0);
+    FILE *trace = fopen(*found.gl_pathv, "re");
+    EXPECT(trace && fread(text, 1, sizeof text - 1, trace) > 0 && fclose(trace) == 0);
+    EXPECT(unlink(*found.gl_pathv) == 0 && rmdir(directory) == 0);
+    globfree(&found);
+    snprintf(wanted, sizeof wanted, "\nname\t%s\n", name);
+    if (!strstr(text, wanted)) FAIL("the name is not \"%s\" in:\n%s", name, text);
+    SUCCEEDS(ncclCommDestroy(comm));
+}
+
+static void a_config_names_the_communicator(struct rank *self) {
+    char name[200] = "tensor parallel";
+    ncclConfig_t config = {HEAD(config), .blocking = 0, .commName = name};
+    ncclComm_t comm, child;
+    GIVES(ncclCommInitRankConfig(&comm, self->nranks, id_from(self, 0), self->rank, &config), ncclInProgress);
+    *name = '\0'; /* it has been copied */
+    SUCCEEDS(outcome_of(comm));
+    expect_name(comm, "tensor parallel");
+
+    config = (ncclConfig_t){HEAD(config), .blocking = 1, .commName = "world"};
+    SUCCEEDS(ncclCommInitRankConfig(&comm, self->nranks, id_from(self, 0), self->rank, &config));
+    SUCCEEDS(ncclCommSplit(comm, 0, 0, &child, NULL));
+    expect_name(child, "world");
+
+    for (size_t at = 0; at + 3 < sizeof name; at += 3) memcpy(name + at, "€", sizeof "€");
+    config.commName = name;
+    SUCCEEDS(ncclCommSplit(comm, 0, 0, &child, &config));
+    name[WEFT_MAX_NAME_BYTES / 3 * 3] = '\0';
+    expect_name(child, name);
+
+    config.size = offsetof(ncclConfig_t, commName); /* an older client's */
+    SUCCEEDS(ncclCommSplit(comm, 0, 0, &child, &config));
+    expect_name(child, "");
+    SUCCEEDS(ncclCommDestroy(comm));
+}
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         HOST_JOB(collectives, "aa"),
         HOST_JOB(collectives_with_a_config, "aa"),
+        HOST_JOB(a_config_names_the_communicator, "aa"),
         HOST_JOB(registered_buffers, "ab"),
         HOST_JOB(questions, "aa"),
         HOST_JOB(errors, "a"),

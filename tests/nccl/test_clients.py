@@ -68,7 +68,7 @@ def imports_of(package: str, pattern: str) -> set[tuple[Path, str]]:
 def run_under_weft(build: Path, code: str, folder: Path) -> tuple[str, dict[tuple[Path, str], Path]]:
     """Returns the code's output, and the library to which the loader bound each import of an NCCL name."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("WEFT_", "NCCL_"))}
-    environment |= {"WEFT_DEVICE": "host", "WEFT_SOCKET_IFNAME": "lo"}
+    environment |= {"WEFT_DEVICE": "host", "WEFT_SOCKET_IFNAME": "lo", "WEFT_TRACE_DIR": "off"}
     environment |= {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": str(folder / "loader")}
     command = [build / "bin/weft", "run", "--nccl", sys.executable, "-c", PRELOAD_NVIDIAS + code]
     output = subprocess.check_output(command, env=environment, text=True, timeout=300)

@@ -7,7 +7,7 @@ import pytest
 
 for name in [name for name in os.environ if name.startswith(("WEFT_", "NCCL_"))]:
     del os.environ[name]
-os.environ.update(WEFT_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+os.environ.update(WEFT_SOCKET_IFNAME="lo", WEFT_TRACE_DIR="off", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
 pytest.register_assert_rewrite("ranks")
 
 

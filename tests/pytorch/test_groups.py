@@ -1,8 +1,10 @@
 """Making and ending groups."""
 
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,6 +33,27 @@ def test_subgroups(me):
     split = dist.group.WORLD.split_group([me.rank % 2, me.rank % 2 + 2], group_name=f"split{me.rank % 2}")
     split.allreduce([tensor := torch.tensor(me.rank)]).wait()
     assert (split.rank(), tensor.item()) == (me.rank // 2, [2, 4][me.rank % 2])
+
+
+def count_ledgers_named(name: str) -> int:
+    ledgers = {}
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if "weft-ledger" in str(descriptor.readlink()):
+                ledgers[descriptor.stat().st_ino] = descriptor.read_bytes()
+    return sum(b"\0" + name.encode() + b"\0" in ledger for ledger in ledgers.values())
+
+
+@on_ranks("aa")
+def test_groups_have_their_names(me):
+    idle = dist.new_group(group_desc="idle")
+    assert count_ledgers_named(idle.group_name) + count_ledgers_named(f"idle ({idle.group_name})") > 0
+    described, long = dist.new_group(group_desc="experts"), dist.new_group(group_desc="é" * 100)
+    split = dist.group.WORLD.split_group([0, 1], group_name="half", group_desc="stage")
+    for group in dist.group.WORLD, described, long, split:
+        group.allreduce([torch.tensor(me.rank)]).wait()
+    for name in "default_pg (0)", f"experts ({described.group_name})", "é" * 63, "stage (half)":
+        assert count_ledgers_named(name) == 1, name
 
 
 @on_ranks("aabb", backend=None)

@@ -37,7 +37,7 @@ def on_import() -> None:
 def register(name: str = "weft", serves_as: str | None = None) -> None:
     def create(options: Any, group_options: object) -> Any:  # noqa: ANN401
         adapter = _adapter.load()
-        return adapter.create(
+        backend = adapter.create(
             serves_as or name,
             options.store,
             options.group_rank,
@@ -46,6 +46,9 @@ def register(name: str = "weft", serves_as: str | None = None) -> None:
             options.global_ranks_in_group,
             group_options if isinstance(group_options, adapter.Options) else None,  # others are another backend's
         )
+        # So that a group which never gets to its first call has a name too.
+        backend.name_after(options.group_id, getattr(options, "group_desc", ""))
+        return backend
 
     dist.Backend.register_backend(name, create, extended_api=True, devices=DEVICES)
 

@@ -17,6 +17,16 @@ Backend::Backend(const Group::Identity &identity)
     init();
 }
 
+Group &Backend::group() {
+    if (!has_had_call_ && !has_had_call_.exchange(true)) name_after(getGroupUid(), getGroupDesc());
+    return group_;
+}
+
+void Backend::name_after(const std::string &uid, const std::string &description) {
+    bool is_described = !description.empty() && description != "undefined";
+    if (!uid.empty()) group_.set_name(is_described ? c10::str(description, " (", uid, ")") : uid);
+}
+
 /* Programs for Gloo expect a work for each part of a batch. */
 bool Backend::supportsCoalescing() const {
     return name_ != "gloo";

@@ -27,9 +27,11 @@ class Backend final : public c10d::Backend {
     /* Collective. */
     explicit Backend(const Group::Identity &identity);
 
-    Group &group() {
-        return group_;
-    }
+    /* For a call. The first one names the group, since PyTorch sets its names without a word to a backend. */
+    Group &group();
+
+    /* As in "mesh_tp (3)". Without a `uid` it does nothing. */
+    void name_after(const std::string &uid, const std::string &description);
 
     WorkHandle allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
     WorkHandle allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options) override;
@@ -96,6 +98,7 @@ class Backend final : public c10d::Backend {
 
     const std::string name_;
     Group group_;
+    std::atomic<bool> has_had_call_ = false;
 };
 
 } // namespace weft

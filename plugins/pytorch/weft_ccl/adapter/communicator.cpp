@@ -113,6 +113,15 @@ void Communicator::set_timeout(milliseconds timeout) {
     if (handle_) check(apply_timeout(), "the timeout");
 }
 
+void Communicator::set_name(std::string name) {
+    auto continues_utf8 = [](char byte) { return (byte & 0xc0) == 0x80; };
+    size_t length = std::min<size_t>(name.size(), WEFT_MAX_NAME_BYTES);
+    while (length > 0 && continues_utf8(name[length])) length--;
+    name.resize(length);
+    std::lock_guard held(lock_);
+    if (handle_) weft_comm_set_name(handle_, name.c_str()); /* it fails only in a forked child */
+}
+
 void Communicator::count_abandoned(int change) {
     std::lock_guard held(lock_);
     abandoned_ += change;

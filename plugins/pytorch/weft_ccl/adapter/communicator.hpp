@@ -42,6 +42,9 @@ class Communicator {
     void abort();
     void set_timeout(milliseconds timeout);
 
+    /* One that is too long is cut between two characters. */
+    void set_name(std::string name);
+
     /* Lets the collectives finish if `is_patient`, gives all calls a moment, and aborts those that are left.
      */
     void close(bool is_patient);

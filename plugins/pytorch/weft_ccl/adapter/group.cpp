@@ -79,6 +79,7 @@ Group::Link Group::link(at::Device gpu, int partner) {
               c10::impl::VirtualGuardImpl(gpu.type()).getStreamFromGlobalPool(gpu, true)};
     held.lock();
     if (is_over_) made.communicator->abort();
+    made.communicator->set_name(name_);
     return links_.emplace(key, made).first->second;
 }
 
@@ -171,6 +172,13 @@ void Group::set_timeout(milliseconds timeout) {
     for (const auto &each : communicators()) each->set_timeout(timeout);
     std::lock_guard held(lock_);
     identity_.timeout = timeout;
+}
+
+void Group::set_name(const std::string &name) {
+    std::unique_lock held(lock_);
+    name_ = name;
+    held.unlock();
+    for (const auto &each : communicators()) each->set_name(name);
 }
 
 void Group::abort() {

@@ -53,6 +53,7 @@ class Group {
     /* The first failure of any communicator. */
     weft_status_t status();
     void set_timeout(milliseconds timeout);
+    void set_name(const std::string &name); /* of later communicators too */
     void abort();
     void close();
 
@@ -72,6 +73,7 @@ class Group {
 
     std::mutex lock_;
     Identity identity_;
+    std::string name_;
     /* Before the communicators, so that it outlives them: registered memory cannot be freed. */
     std::multimap<const void *, std::pair<Tensor, weft_registration_t>> registered_;
     const std::shared_ptr<Communicator> host_;

@@ -71,6 +71,7 @@ void define(py::module_ &module) {
             "deregister_tensor",
             [](Backend &self, const Tensor &tensor) { self.group().deregister_tensor(tensor); },
             WithoutGilGuard())
+        .def("name_after", &Backend::name_after)
         .def("_set_default_timeout", &Backend::setTimeout)
         /* PyTorch calls this on the ranks that a new group leaves out, and which Weft does not need. */
         .def("perform_nocolor_split", [](Backend &, const py::object &) {})

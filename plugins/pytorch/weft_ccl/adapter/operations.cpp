@@ -37,7 +37,7 @@ WorkHandle Backend::start(const char *name, OpType kind, const CallOptions &opti
         Unrecorded unrecorded;
         translate(Translation{call, rank_, size_});
     }
-    return group_.start(std::move(call));
+    return group().start(std::move(call));
 }
 
 int Backend::checked_rank(const char *role, int64_t rank) const {
@@ -217,7 +217,7 @@ WorkHandle Backend::barrier(const c10d::BarrierOptions &options) {
 }
 
 void Backend::monitoredBarrier(const c10d::BarrierOptions &options, bool names_all) {
-    monitored_barrier(group_, options.timeout.count() < 0 ? group_.identity().timeout : options.timeout,
+    monitored_barrier(group(), options.timeout.count() < 0 ? group_.identity().timeout : options.timeout,
                       names_all);
 }
 
