@@ -2,7 +2,7 @@ weft_add_part(bench SOURCES cases.c data.c main.c options.c pages.c report.c moe
                             moe/layer.c USES weft_client weft_launch weft_kernels)
 weft_add_tool(weft-bench weft_bench)
 
-foreach(program deterministic counted faults manners)
+foreach(program counted deterministic faults manners)
     add_executable(weft-${program} ${program}.c)
     target_include_directories(weft-${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     target_link_libraries(weft-${program} PRIVATE weft Threads::Threads)
