@@ -21,6 +21,10 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|A
     # gcc would clear small structs with `rep stos`, which takes a tenth of a small call to start up.
     add_compile_options(-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
 endif()
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE MATCHES "^(Debug)?$")
+    # Unoptimised, gcc warns of copies in those branches of the inlined kernels that are never taken.
+    add_compile_options(-Wno-stringop-overflow -Wno-stringop-overread)
+endif()
 if(WEFT_SANITIZE)
     add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     # ThreadSanitizer ignores fences. Weft's order only flags against flags, and never guard plain data.

@@ -47,11 +47,12 @@ static void look_at(struct weft_link_record *link, const struct weft_seen_rank *
         return;
     link->heard = receiver->latest.heard;
     struct weft_tally sent = tally_of(sender->earlier.report, link->to),
-                      got = tally_of(receiver->latest.report, link->from);
+                      got = tally_of(receiver->latest.report, link->from),
+                      had = tally_of(receiver->earlier.report, link->from);
     int64_t time = receiver->latest.heard - receiver->earlier.heard;
     link->spanned += time;
     link->bytes += (double)(tally_of(sender->latest.report, link->to).bytes - sent.bytes);
-    link->has_delivered |= got.arrived != tally_of(receiver->earlier.report, link->from).arrived;
+    link->has_delivered |= got.arrived != had.arrived;
 
     /* A sender that is through with the call has handed all of it to the network. */
     const struct weft_report *own = sender->latest.report;
