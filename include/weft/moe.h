@@ -1,10 +1,11 @@
 /* Mixture of experts, and all-to-all with counts that only the device knows. The rules of weft.h hold, and
  * docs/moe.md has an example.
  *
- * Memory    Every pointer, but those to the structs below, is to the communicator's kind of memory. It is
- * read when the call runs, so on a GPU nothing waits for the host, and all can be captured in a graph.
- *           Tokens, rows and scales need no alignment, and other arrays have that of their type. Nothing that
- *           a call writes overlaps another of its buffers.
+ * Memory    Every array is in the communicator's kind of memory, and is a buffer in the sense of weft.h. It
+ *           is read when the call runs, so on a GPU nothing waits for the host, and all can be captured in a
+ *           graph. Tokens, rows and scales need no alignment, and other arrays have that of their type.
+ *           Nothing that a call writes overlaps another of its buffers. The structs are in host memory, and
+ *           the call copies them.
  * Bad data  A choice or a count that is out of range, and rows that exceed a capacity, break the communicator
  *           on every rank with WEFT_MISMATCH. Nothing outside the buffers is touched.
  */
@@ -22,8 +23,8 @@ extern "C" {
 #define WEFT_MOE_DROPPED (-1)
 
 /* The handle of one routing. The caller fills it in, gives it to weft_moe_route(), and then, unchanged, to
- * any number of dispatches and combines on that communicator. Each call copies it, and nothing is to be
- * freed. */
+ * any number of dispatches and combines on that communicator. Nothing is to be freed, and the table may
+ * be used for another routing once those calls are done. */
 typedef struct {
     size_t size;        /* the caller sets this to sizeof(weft_moe_t) */
     int experts;        /* of all ranks, which have equally many: rank 0 the first, and so on */

@@ -2,7 +2,7 @@
  *
  * An agent registers memory as windows. A window's descriptor travels by any means, and lets its holder's
  * agent reach that window. Agents need no communicator: they meet at their first transfer, and part when
- * either ends.
+ * either ends. No call is collective, and weft.h's rules for arguments hold.
  *
  * Errors    As in weft.h, but a failure never breaks an agent. A refusal, as of a stale descriptor, ends one
  *           transfer. Any other failure, such as the peer's, the link's or a stream's, also ends the others
@@ -59,7 +59,8 @@ WEFT_API weft_status_t weft_agent_disconnect(weft_agent_t agent, const weft_desc
 enum { WEFT_PEERS_READ = 1, WEFT_PEERS_WRITE = 2 };
 
 /* Any memory of the host or of the agent's GPU will do, and windows may overlap. Within a node, a source from
- * weft_mem_alloc_on() is read in place. On failure *window is NULL. */
+ * weft_mem_alloc_on() is read in place. The memory stays the caller's, and must outlive the window. On
+ * failure *window is NULL. */
 WEFT_API weft_status_t weft_window_register(weft_agent_t agent, void *buffer, size_t bytes, unsigned access,
                                             weft_window_t *window);
 
@@ -67,9 +68,12 @@ WEFT_API weft_status_t weft_window_register(weft_agent_t agent, void *buffer, si
  * then on no peer writes the memory, and none succeeds in reading it. NULL is accepted. */
 WEFT_API weft_status_t weft_window_deregister(weft_window_t window);
 
+/* A descriptor is plain bytes, to be copied at will and never freed. It serves until the window ends. */
 WEFT_API weft_status_t weft_window_export(weft_window_t window, weft_descriptor_t *descriptor);
 
-/* The length of its window. It needs no agent, and so tells nothing of whether the window still exists. */
+/* The length of its window. It needs no agent, and so tells nothing of whether the window still exists.
+ * Here and elsewhere, bytes that are no descriptor are WEFT_INVALID_ARGUMENT, and one from another version of
+ * Weft is WEFT_MISMATCH. */
 WEFT_API weft_status_t weft_descriptor_bytes(const weft_descriptor_t *descriptor, size_t *bytes);
 
 /* ---- Transfers ---- */
@@ -89,8 +93,8 @@ typedef struct {
     const void *notification;
     size_t notification_bytes; /* 0 for none */
 
-    void *
-        stream; /* for a window on a GPU: the transfer begins once this cudaStream_t's present work is done */
+    /* For a window on a GPU: the transfer begins once this cudaStream_t's present work is done. */
+    void *stream;
 } weft_transfer_options_t;
 
 #define WEFT_TRANSFER_OPTIONS_INITIALIZER \

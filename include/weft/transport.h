@@ -10,6 +10,10 @@
  * Only list_devices, open, close and the two functions of memory may block. Weft never uses one endpoint from
  * two threads at once, but may move it between threads, and uses different endpoints concurrently. Structs
  * that begin with a size grow only at the end; any other change takes a new ABI number.
+ *
+ * No function is collective. The structs that Weft passes are its own, and last only for the call unless a
+ * field says otherwise. An endpoint is the plugin's from `open` until `close`, and an `open` that fails
+ * leaves nothing to close. The plugin is never unloaded.
  */
 #ifndef WEFT_TRANSPORT_H
 #define WEFT_TRANSPORT_H

@@ -6,10 +6,18 @@
  *           WEFT_INVALID_ARGUMENT or WEFT_INVALID_USAGE no buffer was touched and the communicator works as
  *           before. Any other failure of a transfer breaks the communicator on every rank: later calls
  *           return the first cause, outputs are undefined, and what remains to do is weft_comm_shrink(), if
- *           the job is to go on, and weft_comm_destroy().
+ *           the job is to go on, and weft_comm_destroy(). Peers do not learn of a call that was refused, and
+ *           go on waiting for it. A local call that fails breaks nothing.
+ * Arguments A NULL handle or place for an answer, and a time that is negative or NaN, are
+ *           WEFT_INVALID_ARGUMENT. A handle that has been freed is not detected. Weft keeps no pointer
+ *           beyond its call but those to buffers.
+ * Handles   Each is the caller's until the call that destroys it. They belong to their process: in a forked
+ *           child, work with one is WEFT_INVALID_USAGE, and weft_comm_destroy() does nothing.
+ * Ranks     A call is local, and waits for no peer, unless it is a transfer or is said to be collective.
  * Buffers   They need no alignment. They are Weft's from the call until it is done, and the caller's again
  *           afterwards, after a failure too. Input and output are disjoint or exactly in place.
- * Threads   Any thread may make any call. All ranks must issue a communicator's collectives in one order.
+ * Threads   Any thread may make any call, also while others use the same communicator. All ranks must issue
+ *           a communicator's collectives in one order. No call may be made from a signal handler.
  * Blocking  A call returns when this rank's part is done; its peers then need nothing more from it. To run
  *           calls together or in the background, put them in a group.
  * Streams   On a GPU's communicator, `stream` is a cudaStream_t and a call only enqueues its work there.
@@ -172,13 +180,14 @@ WEFT_API weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds);
 /* How many GPUs Weft can use: 0 without a driver, in a build without CUDA, or with WEFT_DEVICE=host. */
 WEFT_API weft_status_t weft_device_count(int *count);
 
-/* The CUDA ordinal that is current in this thread. */
+/* The CUDA ordinal that is current in this thread. It fails where there is no GPU. */
 WEFT_API weft_status_t weft_device_current(int *device);
 
 #define WEFT_SPLIT_NO_COLOR (-1)
 
 /* Makes one communicator for each color (0 or more), ranked by key and then by rank in `comm`. Collective
- * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. Parent and child are independent.
+ * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. The child has the parent's settings and
+ * device, and is independent of it from then on. On failure *child is NULL, and `comm` may be broken.
  *
  * This, the next, and weft_comm_grow() show the new handle early, as weft_comm_init_rank() does. To abort it
  * while the ranks of a split or a grow still confer over `comm` aborts that too. */
@@ -186,14 +195,14 @@ WEFT_API weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, wef
 
 /* Makes a communicator of exactly the ranks that are not among the `count` in `excluded`, in their old order.
  * Collective over those alone, which all give the same set; it fails if one of them is lost. `comm` may be
- * broken, and stays as it is. */
+ * broken, and stays as it is. On failure *child is NULL. */
 WEFT_API weft_status_t weft_comm_split_without(weft_comm_t comm, const int *excluded, int count,
                                                weft_comm_t *child);
 
 /* Makes a communicator of the ranks that are left, in their old order. Collective over those, and `comm` may
  * be broken. They are the ranks that call this: it waits for all others that are alive, unless they are among
  * the `count` in `excluded`, which is the same set on every rank that calls. It breaks `comm`, which is still
- * to be destroyed.
+ * to be destroyed. On failure *shrunk is NULL.
  *
  * Those that are left must outnumber the ranks that are missing but neither excluded nor seen to exit, so
  * that two parts of a cut network never both carry on. If they do not, it returns WEFT_NO_MAJORITY, and may
@@ -207,7 +216,8 @@ WEFT_API weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, i
 /* Makes a communicator of `nranks` from all ranks of `comm`, each as the `rank` that it gives, and newcomers.
  * Those take the other ranks with weft_comm_init_rank() and the `id` that one member gives here, while the
  * rest give NULL, zeros or the same; or, if all give NULL, with weft_comm_init_from_env() and the job's own
- * environment. Collective. `comm` stays as it is, also if they never come. */
+ * environment. Collective. On failure *grown is NULL. `comm` stays as it is, also if they never come,
+ * unless a member fails, or this rank gets WEFT_DROPPED for losing touch at the very end. */
 WEFT_API weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_t *id, int rank,
                                       weft_comm_t *grown);
 
@@ -225,11 +235,12 @@ WEFT_API weft_status_t weft_comm_abort(weft_comm_t comm);
 WEFT_API weft_status_t weft_abort_all(void);
 
 /* Waits for this rank's unfinished calls, tells the peers that it leaves, and frees the communicator, broken
- * or not. Peers need not call it at the same time. No call on `comm` but an abort may begin once this one
- * has, and those that an open group has noted fail at its end. A process that exits without it counts as
- * dead. */
+ * or not, with its operators and registrations. Peers need not call it at the same time. No call on `comm`
+ * but an abort may begin once this one has, and those that an open group has noted fail at its end. A process
+ * that exits without it counts as dead. */
 WEFT_API weft_status_t weft_comm_destroy(weft_comm_t comm);
 
+/* These questions, and those that follow, have their answers on a broken communicator too. */
 WEFT_API weft_status_t weft_comm_rank(weft_comm_t comm, int *rank);
 WEFT_API weft_status_t weft_comm_count(weft_comm_t comm, int *nranks);
 
@@ -269,14 +280,16 @@ WEFT_API weft_status_t weft_comm_write_trace(weft_comm_t comm, const char *direc
 /* ---- Memory ---- */
 
 /* Page-aligned, zeroed memory that ranks on the same node read in place, which saves a copy. It serves
- * every communicator and holds a file descriptor: allocate few large buffers. 0 bytes give NULL. */
+ * every communicator and holds a file descriptor: allocate few large buffers. It is the caller's until
+ * weft_mem_free(). 0 bytes give NULL, and so does a failure. */
 WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
 
 /* The same on the host, or else memory of the GPU with this ordinal, which is not zeroed, comes in pieces of
  * 2 MiB, and suits weft_comm_register(). */
 WEFT_API weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device);
 
-/* Frees what one of those returned, once no call uses it and it is not registered. NULL is accepted. */
+/* Frees what one of those returned, once no call uses it and it is not registered. NULL is accepted,
+ * and any other pointer is WEFT_INVALID_ARGUMENT. */
 WEFT_API weft_status_t weft_mem_free(void *pointer);
 
 /* Lets NICs, and the GPUs of the other ranks, use this buffer in place, which saves a copy in every call that
@@ -284,7 +297,7 @@ WEFT_API weft_status_t weft_mem_free(void *pointer);
  * buffer of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
  * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations. On the
  * host it is local and serves only the network: any memory will do, there is no limit, and within one node it
- * gives NULL. */
+ * gives NULL. The buffer stays the caller's, and must outlive the registration, which is NULL on failure. */
 WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                           weft_registration_t *registration);
 
@@ -306,18 +319,21 @@ typedef enum {
 } weft_scalar_residence_t;
 
 /* A sum in which this rank's input is first multiplied by *scalar, of `type`. Local: each rank has its own
- * scalar. The operator serves only this communicator and type. */
+ * scalar. The operator serves only this communicator and type. A deferred scalar is in the communicator's
+ * kind of memory, and must last until the calls that use it are done. */
 WEFT_API weft_status_t weft_op_create_premul_sum(weft_op_t *op, const void *scalar, weft_type_t type,
                                                  weft_scalar_residence_t residence, weft_comm_t comm);
 
-/* Calls already issued with the operator, even in an open group, are not affected. */
+/* Calls already issued with the operator, even in an open group, are not affected. In later ones it is
+ * WEFT_INVALID_ARGUMENT. */
 WEFT_API weft_status_t weft_op_destroy(weft_op_t op, weft_comm_t comm);
 
 /* ---- Collectives ----
  *
  * Counts and offsets are in elements. All ranks give the same count, type, operator and root; each may
  * choose for itself to work in place. A buffer that a rank does not use, or that is empty, may be NULL.
- * Arrays have one entry for each rank and are copied by the call. */
+ * Arrays have one entry for each rank and are copied by the call. Ranks that are found to differ get
+ * WEFT_MISMATCH. */
 
 /* output = op over every rank's input. In place: input == output. */
 WEFT_API weft_status_t weft_all_reduce(const void *input, void *output, size_t count, weft_type_t type,
@@ -407,8 +423,13 @@ WEFT_API weft_status_t weft_recv_tagged(void *output, size_t count, weft_type_t 
  * Between start and end, this thread's collectives, sends and receives are only checked and noted. The
  * outermost end runs them: a communicator's collectives in order, everything else at once. A group may span
  * communicators, so one thread can drive several ranks. If a call in it was refused, the end runs nothing and
- * returns that error. Creating, splitting and destroying communicators are never deferred. */
+ * returns that error. Creating, splitting and destroying communicators are never deferred.
+ *
+ * An end without an open group is WEFT_INVALID_USAGE, and so is one with a request in an inner group. Such
+ * an end, or one whose own arguments are refused, ends nothing. After any other failure the group is closed.
+ */
 
+/* Groups nest, and each start needs an end in the same thread. */
 WEFT_API weft_status_t weft_group_start(void);
 
 /* The outermost one returns when all of the group is done, with the first failure. */
@@ -425,13 +446,14 @@ WEFT_API weft_status_t weft_group_end_within(double seconds, weft_request_t *req
 
 /* Has notify(context) called once, as soon as weft_wait() would not block: now, or in the thread that
  * finishes the request. It must be brief, and make no call of Weft's. weft_wait() returns only after it has.
- * A request takes one such function. */
+ * A request takes one such function, and a second is WEFT_INVALID_USAGE. */
 WEFT_API weft_status_t weft_on_done(weft_request_t request, void (*notify)(void *context), void *context);
 
-/* Sets *done to 1 if weft_wait() would not block, else to 0. */
+/* Sets *done to 1 if weft_wait() would not block, else to 0. Only weft_wait() tells how the request ended. */
 WEFT_API weft_status_t weft_test(weft_request_t request, int *done);
 
-/* Waits until all of the request is done, frees it, and returns its first failure. */
+/* Waits until all of the request is done, frees it, and returns its first failure. Any one thread may
+ * do so, once no other will use the request. */
 WEFT_API weft_status_t weft_wait(weft_request_t request);
 
 #ifdef __cplusplus
