@@ -14,3 +14,9 @@ weft_add_part(model_checks SOURCES model/published.c model/regret.c USES weft_pl
 add_executable(weft-model model/main.c)
 target_link_libraries(weft-model PRIVATE weft_model_checks weft_formats weft_launch m)
 set_target_properties(weft-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# bench/compare builds these itself. This is for the warnings and the linter.
+if(WEFT_TESTS)
+    add_library(weft_comparison OBJECT comparison/loop.c comparison/weft.c)
+    target_include_directories(weft_comparison PRIVATE ${PROJECT_SOURCE_DIR}/include)
+endif()

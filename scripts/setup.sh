@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What bench/run, tests/run and tests/gpu/bundle share. Source it from the top of the checkout.
+# What the benchmarks, tests/run and tests/gpu/bundle share. Source it from the top of the checkout.
 
 # A package, and a command that succeeds if it is there already.
 declare -A probes=(
@@ -37,6 +37,10 @@ declare -A probes=(
     [slurm-client]="command -v srun"
     [openmpi-bin]="command -v mpirun.openmpi"
     [mpich]="command -v mpiexec.hydra"
+    [libopenmpi-dev]="mpicc.openmpi -E -include mpi.h -x c /dev/null"
+    [libmpich-dev]="mpicc.mpich -E -include mpi.h -x c /dev/null"
+    [dpkg-dev]="command -v dpkg-shlibdeps"
+    [file]="command -v file"
     [prometheus]="command -v prometheus"
     [python3-dev]="python3-config --includes"
     [python3-venv]="python3 -m ensurepip --version"

@@ -1,0 +1,1 @@
+"""bench/compare: Weft beside MPI and Gloo."""
