@@ -14,7 +14,15 @@ foreach(part src/base src/observe src/topology src/control src/control/launchers
     add_subdirectory(${part})
 endforeach()
 
+# Nothing links to the plugin, so a project that builds only its own targets would go without.
+if(TARGET weft-ofi)
+    add_dependencies(weft weft-ofi)
+endif()
+
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Package.cmake)
+endif()
 
 if(WEFT_TESTS)
     enable_testing()

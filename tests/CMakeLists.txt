@@ -24,6 +24,6 @@ function(weft_add_script name script)
 endfunction()
 
 foreach(subject support base topology plan kernels transport control api chaos sweep fuzz containers peers nccl
-        tools launchers cuda transport/strict gpu one_sided observe logs metrics doctor)
+        tools launchers cuda transport/strict gpu one_sided observe logs metrics doctor release)
     add_subdirectory(${subject})
 endforeach()

@@ -12,4 +12,7 @@ target_include_directories(weft-ofi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft-ofi PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The environment points into it.
 target_link_options(weft-ofi PRIVATE LINKER:-z,nodelete)
-set_target_properties(weft-ofi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+target_link_options(weft-ofi PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(weft-ofi PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -12,7 +12,7 @@ foreach(program by_id crowd)
     target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 
-foreach(script addresses bench command install messages namespaces rails_of_tcp recover scale tune)
+foreach(script addresses bench command messages namespaces rails_of_tcp recover scale tune)
     weft_add_script(${script} ${script} ${PROJECT_BINARY_DIR})
 endforeach()
 
