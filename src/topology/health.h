@@ -51,9 +51,9 @@ struct weft_xids {
 };
 
 /* Starts to watch the GPU with this UUID or PCI address, in CUDA's, NVML's or Linux's form; or, with NULL,
- * all that answer, which may be none. WEFT_SYSTEM_ERROR, with a message and `*health` NULL, if NVML is
+ * all that answer, which may be none. WEFT_SYSTEM_ERROR, with a message and `*opened` NULL, if NVML is
  * missing, does not start, or has no such GPU. */
-weft_status_t weft_health_open(const char *gpu, struct weft_health **health);
+weft_status_t weft_health_open(const char *gpu, struct weft_health **opened);
 
 void weft_health_close(struct weft_health *health); /* accepts NULL */
 

@@ -1,7 +1,7 @@
 #include "cli/doctor/aide.h"
 
 #include "base/clock.h"
-#include "base/process.h"
+#include "base/log.h"
 #include "control/socket.h"
 
 #include <dirent.h>
@@ -17,6 +17,14 @@
 #include <unistd.h>
 
 static const int64_t time_to_die = WEFT_SECOND;
+
+static const char warning_mark[] = "weft warns: ";
+
+/* A callback, so that WEFT_DEBUG_FILE takes no warning away. */
+static void write_to_log(void *context, weft_log_level_t level, const char *message) {
+    (void)context;
+    dprintf(STDERR_FILENO, "%s%s\n", level == WEFT_LOG_WARN ? warning_mark : "weft: ", message);
+}
 
 static void close_inherited(int kept) {
     DIR *descriptors = opendir("/proc/self/fd");
@@ -34,6 +42,8 @@ static _Noreturn void serve(const struct weft_aide *aide, int line, pid_t parent
     dup2(aide->log, STDOUT_FILENO);
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     close_inherited(line);
+    weft_log_set_callback(write_to_log, NULL); /* this program's log, and the library's */
+    weft_set_log_callback(write_to_log, NULL);
     for (void (*task)(void *); weft_socket_receive(line, (void *)&task, sizeof task, WEFT_NEVER, NULL);) {
         task(aide->shared);
         weft_socket_send(line, "", 1, WEFT_NEVER, NULL);
@@ -99,15 +109,14 @@ weft_status_t weft_aide_run(struct weft_aide *aide, void (*task)(void *shared), 
 }
 
 bool weft_aide_take_warning(struct weft_aide *aide, char *text, size_t bytes) {
-    static const char mark[] = " warning: ";
     char line[4096];
     for (ssize_t got; (got = pread(aide->log, line, sizeof line - 1, aide->log_read)) > 0;) {
         line[got] = '\0';
         size_t length = strcspn(line, "\n");
         line[length] = '\0';
         aide->log_read += (off_t)length + ((ssize_t)length < got);
-        const char *warning = strncmp(line, "weft ", strlen("weft ")) == 0 ? strstr(line, mark) : NULL;
-        if (warning) return snprintf(text, bytes, "%s", warning + strlen(mark)) >= 0;
+        if (strncmp(line, warning_mark, strlen(warning_mark)) == 0)
+            return snprintf(text, bytes, "%s", line + strlen(warning_mark)) >= 0;
         fprintf(stderr, "%s\n", line);
     }
     return false;

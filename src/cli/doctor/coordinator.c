@@ -113,12 +113,12 @@ static bool play_all_rounds(struct tournament *tournament) {
 }
 
 static weft_status_t measure_pairs(struct weft_crew *crew) {
-    struct tournament tournament = {crew, &crew->report.matrix,
-                                    .matches = calloc((size_t)crew->report.nnodes, sizeof(struct match))};
-    weft_status_t status = tournament.matches ? WEFT_OK : weft_fail_memory("the rounds");
+    struct match *matches = calloc((size_t)crew->report.nnodes, sizeof *matches);
+    struct tournament tournament = {crew, &crew->report.matrix, .matches = matches};
+    weft_status_t status = matches ? WEFT_OK : weft_fail_memory("the rounds");
     while (status == WEFT_OK && play_all_rounds(&tournament))
         status = weft_matrix_take_stock(tournament.matrix);
-    free(tournament.matches);
+    free(matches);
     return status;
 }
 

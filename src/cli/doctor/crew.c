@@ -79,9 +79,11 @@ weft_status_t weft_crew_gather(struct weft_crew *crew, const struct weft_coordin
     *crew = (struct weft_crew){coordination->options,
                                .hands = calloc((size_t)coordination->nranks, sizeof *crew->hands)};
     crew->report.findings.ignored = crew->options->ignored;
-    if (crew->hands) crew->nranks = coordination->nranks;
+    if (!crew->hands)
+        return weft_socket_stop_listening(coordination->listener), weft_fail_memory("the ranks");
+    crew->nranks = coordination->nranks;
     for (int rank = 0; rank < crew->nranks; rank++) crew->hands[rank].fd = -1;
-    weft_status_t status = crew->hands ? admit_all(crew, coordination) : weft_fail_memory("the ranks");
+    weft_status_t status = admit_all(crew, coordination);
     weft_socket_stop_listening(coordination->listener);
     for (int rank = 0; status == WEFT_OK && rank < crew->nranks; rank++)
         if (crew->hands[rank].fd >= 0) status = place_on_node(crew, rank);

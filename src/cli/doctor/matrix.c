@@ -9,6 +9,7 @@ enum { TRIES_IF_SLOW = 3, TRIES_IF_DEAD = 2, PAIRS_AS_PROOF = 3, LATENCY_FACTOR 
  * would meet itself gets the last node, if their number is even. */
 int weft_partner(int nnodes, int round, int node) {
     int circle = weft_count_rounds(nnodes);
+    if (circle == 0) return node;
     if (node == circle) return (round % 2 == 0 ? round : round + circle) / 2;
     int partner = (round + circle - node) % circle;
     return partner == node && circle < nnodes ? circle : partner;
