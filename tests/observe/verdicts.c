@@ -185,6 +185,7 @@ static void damaged_reports_are_refused_or_harmless(void **state) {
     FILE *nowhere = fopen("/dev/null", "we");
     for (uint64_t round = 0, seed = 1; round < 1000; round++) {
         memcpy(report, sound, bytes);
+        report->head.failure.status = round % 2 ? WEFT_PEER_FAILED : WEFT_OK; /* or its rank goes unread */
         for (int i = 0; i < 6; i++) {
             int64_t word = i % 2 ? extremes[draw_below(&seed, LENGTH(extremes))] : (int64_t)draw(&seed);
             size_t words = (i < 4 ? sizeof *report : bytes) / sizeof word;
