@@ -136,7 +136,7 @@ static void each_rank_has_a_file(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        JOB(the_job_and_each_node_are_described_once, "aaabb", .unjoined = true),
+        LESSER_JOB(the_job_and_each_node_are_described_once, "aaabb", .unjoined = true),
         JOB(the_job_and_each_node_are_described_once, "aaabb", .unjoined = true, .threads = true),
         JOB(later_communicators_say_little, "aaaa", .unjoined = true),
         JOB(settings_show_where_they_differ, "aa", .unjoined = true),
