@@ -171,6 +171,22 @@ static void an_open_receive_hides_no_late_rank(void **state) {
     assert_int_equal(verdict_on_listener(5, 2, 3 * WEFT_SECOND).kind, WEFT_HAS_DIFFERENT_CALLS);
 }
 
+/* Chance seldom hits these few words. */
+static void a_report_names_only_ranks_that_there_are(void **state) {
+    (void)state;
+    struct made_up_job job;
+    play(&job, even);
+    struct weft_report *report = job.ranks[0].latest.report;
+    weft_word *const ranks[] = {&report->head.rank, &report->head.awaited, &report->head.failure.lost};
+    for (size_t i = 0; i < 2 * LENGTH(ranks); i++) {
+        assert_true(weft_report_is_sound(report, weft_report_bytes(report), RANKS));
+        weft_set(ranks[i / 2], i % 2 ? RANKS + 1 : -2);
+        assert_false(weft_report_is_sound(report, weft_report_bytes(report), RANKS));
+        weft_set(ranks[i / 2], 0);
+    }
+    end(&job);
+}
+
 /* Whatever passes the check can be judged and shown. */
 static void damaged_reports_are_refused_or_harmless(void **state) {
     (void)state;
@@ -185,7 +201,6 @@ static void damaged_reports_are_refused_or_harmless(void **state) {
     FILE *nowhere = fopen("/dev/null", "we");
     for (uint64_t round = 0, seed = 1; round < 1000; round++) {
         memcpy(report, sound, bytes);
-        report->head.failure.status = round % 2 ? WEFT_PEER_FAILED : WEFT_OK; /* or its rank goes unread */
         for (int i = 0; i < 6; i++) {
             int64_t word = i % 2 ? extremes[draw_below(&seed, LENGTH(extremes))] : (int64_t)draw(&seed);
             size_t words = (i < 4 ? sizeof *report : bytes) / sizeof word;
@@ -211,6 +226,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(stragglers_are_named),
                                        cmocka_unit_test(others_are_not),
                                        cmocka_unit_test(an_open_receive_hides_no_late_rank),
+                                       cmocka_unit_test(a_report_names_only_ranks_that_there_are),
                                        cmocka_unit_test(damaged_reports_are_refused_or_harmless)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
