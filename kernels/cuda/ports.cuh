@@ -42,9 +42,8 @@ DEVICE uint64_t read_clock() {
 }
 
 /* Threads wait side by side, so each adds only the time that no other has added yet. */
-DEVICE void count_wait(const weft_gpu_site &site, uint64_t since) {
-    uint64_t now = read_clock(),
-             counted = atomicExch((unsigned long long *)&site.counters->counted_until, now);
+DEVICE void count_wait(const weft_gpu_site &site, uint64_t since, uint64_t now) {
+    uint64_t counted = atomicExch((unsigned long long *)&site.counters->counted_until, now);
     uint64_t more = now - max(since, counted);
     store_relaxed(&site.report->waited, atomicAdd((unsigned long long *)&site.counters->waited, more) + more);
 }
@@ -53,11 +52,11 @@ enum Waiter { IN_COLLECTIVE, IN_TRANSFER };
 
 /* The one way to wait. Host memory is far, so it is looked at seldom. */
 class Wait {
-    static constexpr unsigned spins_per_count = 32, spins_per_look = 128;
+    static constexpr uint64_t nanoseconds_per_look = 20000;
     const weft_gpu_site &site;
-    uint64_t moves_made, since = 0;
-    unsigned spins = 0;
+    uint64_t moves_made, looked = 0;
     Waiter waiter;
+    bool is_shown = false;
 
   public:
     __device__ Wait(const weft_gpu_site &where, uint64_t moves, Waiter who = IN_COLLECTIVE)
@@ -65,19 +64,20 @@ class Wait {
     }
 
     __device__ ~Wait() {
-        if (spins >= spins_per_look) store_relaxed(&site.report->waits[blockIdx.x], 0);
+        if (is_shown) store_relaxed(&site.report->waits[blockIdx.x], 0);
     }
 
     /* Returns false once the communicator is aborted. */
     __device__ bool pause(int peer) {
-        if (spins == 0 && waiter == IN_COLLECTIVE) since = read_clock();
+        if (looked == 0) looked = read_clock();
         __nanosleep(20);
-        if (++spins % spins_per_count != 0) return true;
-        if (waiter == IN_COLLECTIVE) count_wait(site, since);
-        if (spins % spins_per_look != 0) return true;
+        uint64_t now = read_clock();
+        if (now - looked < nanoseconds_per_look) return true;
+        if (waiter == IN_COLLECTIVE) count_wait(site, looked, now);
         store_relaxed(&site.report->waits[blockIdx.x],
                       moves_made << WEFT_GPU_PEER_BITS | (uint64_t)(peer + 1));
-        spins = spins_per_look;
+        looked = now;
+        is_shown = true;
         return !must_give_up(site);
     }
 };

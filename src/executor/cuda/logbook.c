@@ -193,7 +193,7 @@ bool weft_logbook_read(struct weft_gpu_executor *gpu) {
     }
     show_waits(gpu);
     book->looked = now;
-    return weft_get(&recorder_of(gpu)->ledger->head.waiting_since) != 0;
+    return book->is_in_launch;
 }
 
 bool weft_logbook_shut(struct weft_gpu_executor *gpu) {

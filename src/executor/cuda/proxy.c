@@ -129,7 +129,7 @@ static void nap(struct weft_gpu_executor *gpu, int64_t until) {
 static void *run_proxy(void *argument) {
     struct weft_gpu_executor *gpu = argument;
     struct weft_watch watch = {0};
-    bool kernel_waits = false;
+    bool kernel_runs = false;
     for (int64_t last_traffic = 0, next_look = 0;;) {
         bool stopping = gpu->stopping, busy = false, lending = false;
         int64_t now = weft_now();
@@ -139,11 +139,11 @@ static void *run_proxy(void *argument) {
             busy |= gpu->relays[i].state != WEFT_RELAY_IDLE;
             lending |= gpu->relays[i].state == WEFT_RELAY_LENDING;
         }
-        if (stopping || now - gpu->logbook.looked >= short_nap) kernel_waits = weft_logbook_read(gpu);
+        if (stopping || now - gpu->logbook.looked >= short_nap) kernel_runs = weft_logbook_read(gpu);
         if (stopping && !busy) return NULL;
         if (now >= next_look) weft_watch_kernels(gpu, &watch, lending, now), next_look = now + between_looks;
         int64_t quiet = (now - last_traffic) / 16,
-                longest = gpu->most_relays > 0 || kernel_waits ? short_nap : between_looks;
+                longest = gpu->most_relays > 0 || kernel_runs ? short_nap : between_looks;
         if (stopping || quiet < 20 * WEFT_MICROSECOND)
             sched_yield();
         else

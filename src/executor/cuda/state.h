@@ -290,7 +290,7 @@ weft_status_t weft_gpu_run_errands(struct weft_gpu_stream *stream, const struct 
 
 weft_status_t weft_logbook_open(struct weft_gpu_executor *gpu);
 
-/* Brings the ledger up to date. Returns whether a kernel waits. */
+/* Brings the ledger up to date. Returns whether a kernel runs. */
 bool weft_logbook_read(struct weft_gpu_executor *gpu);
 
 /* Before kernels are told to give up, so that their calls stay unfinished. Returns whether there is such a
