@@ -151,12 +151,12 @@ static void a_routed_call_is_one_call(struct rank *self) {
     exchange_check(&exchange);
     exchange_close(&exchange);
     const struct weft_ledger *ledger = ledger_of(self);
-    AWAIT(count_timed(kind_of(self, collective(self, ledger->head.collectives))) > 0);
+    AWAIT(collective(self, ledger->head.collectives)->ended > 0);
     for (int64_t number = 1; number <= ledger->head.collectives; number++)
         EXPECT(collective(self, number)->ended > 0);
     sleep_us(20000); /* for any launch that would be counted too */
     for (int kind = 0; kind < ledger->head.nkinds; kind++)
-        EXPECT(count_timed(&ledger->kinds[kind]) == ledger->kinds[kind].calls);
+        await_counts(&ledger->kinds[kind], ledger->kinds[kind].calls, ledger->kinds[kind].bytes);
 }
 
 /* ---- Waits ---- */

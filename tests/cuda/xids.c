@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define TWO_GPUS "CUDA_DOUBLE_DEVICES=2 WEFT_IN_SWITCH=off"
+
 static char state[] = "/tmp/weft-test-XXXXXX";
 
 /* The double reads its state from a file, which the jobs share. */
@@ -74,11 +76,10 @@ static void a_driver_that_hangs_holds_nobody_up(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        LESSER_JOB(a_time_out_tells_all_ranks, "aa", "CUDA_DOUBLE_DEVICES=2", .unjoined = true),
-        LESSER_JOB(so_does_a_launch_that_fails, "aa", "CUDA_DOUBLE_DEVICES=2", .unjoined = true),
-        JOB(a_rank_adds_its_own_to_anothers_failure, "aa", "CUDA_DOUBLE_DEVICES=2", .threads = true,
-            .unjoined = true),
-        JOB(a_driver_that_hangs_holds_nobody_up, "aa", "CUDA_DOUBLE_DEVICES=2", .unjoined = true),
+        LESSER_JOB(a_time_out_tells_all_ranks, "aa", TWO_GPUS, .unjoined = true),
+        LESSER_JOB(so_does_a_launch_that_fails, "aa", TWO_GPUS, .unjoined = true),
+        JOB(a_rank_adds_its_own_to_anothers_failure, "aa", TWO_GPUS, .threads = true, .unjoined = true),
+        JOB(a_driver_that_hangs_holds_nobody_up, "aa", TWO_GPUS, .unjoined = true),
     };
     int file = mkstemp(state);
     if (file < 0) return perror(state), 1;

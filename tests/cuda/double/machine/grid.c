@@ -11,10 +11,11 @@
 
 enum { ROUNDS_IN_A_TURN = 64, YIELDS_BEFORE_SLEEP = 64, SLEEP_NANOSECONDS = 50000, FIBERS_KEPT = 512 };
 
-/* A GPU's clock is not the one that the host times things by. */
+/* A GPU's clock is not the one that the host times things by. ThreadSanitizer would see clock_gettime() write
+ * to the stack, which the fibers share. */
 u64 ptx_nanoseconds(void) {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    timespec_get(&now, TIME_UTC);
     return (u64)now.tv_sec * 1000000000 + (u64)now.tv_nsec;
 }
 
