@@ -69,7 +69,7 @@ static weft_status_t watch_links(struct weft_roll *roll, struct weft_case *cases
     for (weft_status_t status = WEFT_OK;;) {
         size_t nlinks = 0;
         for (size_t i = 0; i < roll->ncomms && status == WEFT_OK; i++) {
-            status = weft_links_look(&cases[i].links, cases[i].comm);
+            status = weft_links_look(&cases[i].links, &roll->comms[i]);
             nlinks += cases[i].links.count;
         }
         if (status != WEFT_OK || nlinks == 0 || weft_now() >= end) return status;
@@ -81,7 +81,6 @@ static weft_status_t watch_links(struct weft_roll *roll, struct weft_case *cases
 static weft_status_t survey(struct weft_roll *roll, struct weft_case *cases) {
     size_t ncalls = MOST_CALLS / (roll->nranks + 1);
     ncalls = ncalls < FEWEST_CALLS ? FEWEST_CALLS : ncalls < WEFT_LEDGER_CALLS ? ncalls : WEFT_LEDGER_CALLS;
-    for (size_t i = 0; i < roll->ncomms; i++) cases[i].comm = &roll->comms[i];
     weft_status_t status = weft_roll_call(roll, 1, weft_now() + time_to_answer);
     if (status == WEFT_OK) status = watch_links(roll, cases);
     return status == WEFT_OK ? weft_roll_call(roll, (int)ncalls, weft_now() + time_for_calls) : status;
@@ -106,7 +105,8 @@ static weft_status_t judge_and_show(const struct weft_roll *roll, struct weft_ca
                                     const struct wishes *wishes) {
     size_t count = 0;
     for (struct weft_case *one = cases; one < cases + roll->ncomms; one++) {
-        if (has_ended(one->comm)) one->comm = NULL;
+        const struct weft_seen_comm *comm = &roll->comms[one - cases];
+        one->comm = has_ended(comm) ? NULL : comm;
         weft_status_t status = one->comm ? weft_judge(one->comm, &one->links, &one->verdict) : WEFT_OK;
         if (status != WEFT_OK) return status;
         count += one->comm != NULL;

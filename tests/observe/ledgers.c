@@ -327,6 +327,8 @@ static void *watch(void *argument) {
 static void watching_harms_no_start_and_no_end(struct rank *self) {
     struct watcher watcher = {0};
     pthread_t thread;
+    /* Loads the plugins. ThreadSanitizer would take one that lands where a ledger was mapped for a race. */
+    rejoin(self, NULL);
     EXPECT(pthread_create(&thread, NULL, watch, &watcher) == 0);
     for (int life = 0; life < 2 + repeats(6); life++) {
         rejoin(self, NULL);

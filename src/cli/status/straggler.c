@@ -103,7 +103,7 @@ static int64_t open_accounts(const struct weft_seen_comm *comm, struct account *
         if (finished == first) return 0;
         if (finished[-1].number < common) common = finished[-1].number;
     }
-    return common;
+    return common == WEFT_NEVER ? 0 : common;
 }
 
 /* Chance makes every rank late at times. A straggler costs 2% of the time, and is either behind most of the

@@ -10,6 +10,7 @@ const char *weft_state_of(const struct weft_seen_comm *comm, const struct weft_s
                                            [WEFT_STOPPED] = "stopped",
                                            [WEFT_GONE] = "gone"};
     if (seen->presence != WEFT_PRESENT) return absences[seen->presence];
+    if (!seen->latest.report) return absences[WEFT_UNREACHED];
     struct weft_activity activity = weft_activity_of(seen->latest.report);
     if (seen->latest.report->head.failure.status != WEFT_OK) return "failed";
     if (comm->id == 0) return "starting";
