@@ -55,8 +55,8 @@ void weft_range_push_collective(void *domain, const struct weft_collective_call 
 
 void weft_range_push_transfers(void *domain, const struct weft_operation *first) {
     const struct weft_transfer_call *call = &first->transfer;
-    size_t count = 0, bytes = 0;
-    for (const struct weft_operation *each = first; each; each = each->next)
+    size_t count = 1, bytes = call->bytes;
+    for (const struct weft_operation *each = first->next; each; each = each->next)
         if (!each->is_collective) count++, bytes += each->transfer.bytes;
     char text[TEXT_BYTES];
     if (count > 1)
