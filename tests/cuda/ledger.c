@@ -349,11 +349,11 @@ static void so_does_a_call_that_the_gpu_has_not_reached(struct rank *self) {
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
         JOB(calls_are_counted_and_timed, "aa", .threads = true),
-        LESSER_JOB(calls_are_counted_and_timed, "ab"),
+        JOB(calls_are_counted_and_timed, "ab", .long_only = true),
         LESSER_JOB(the_gpu_is_named, "a"),
         LESSER_JOB(a_routed_call_is_one_call, "aa", .threads = true),
         JOB(a_late_gpu_shows, "aa", .threads = true),
-        LESSER_JOB(a_late_gpu_shows, "ab"),
+        JOB(a_late_gpu_shows, "ab", .long_only = true),
         LESSER_JOB(a_receive_shows_its_wait, "aa", .threads = true),
         JOB(a_receive_shows_its_wait, "ab"),
         JOB(replays_count_and_captures_do_not, "aa", .threads = true),
