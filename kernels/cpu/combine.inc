@@ -147,6 +147,8 @@ INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, 
     while ((count - at) * sizeof(ELEMENT) > PREFETCH_BYTES) {
         __builtin_prefetch((const char *)left + at * sizeof(ELEMENT) + PREFETCH_BYTES);
         __builtin_prefetch((const char *)right + at * sizeof(ELEMENT) + PREFETCH_BYTES);
+        prefetch_destinations(first, second, at * sizeof(ELEMENT), stream);
+        COMBINE_TWO(LANES, stream);
         COMBINE_TWO(LANES, stream);
     }
     while (count - at >= LANES) COMBINE_TWO(LANES, stream);

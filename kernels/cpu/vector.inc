@@ -1,5 +1,6 @@
 /* One instruction set's kernels. Its file defines the few operations that the compiler's vector notation
  * lacks or does badly, and includes this to get `combiner`, `copy`, `scale` and `weigh`. */
+#include "base/cache.h"
 #include "kernels/cpu/formats.h"
 
 #define PASTE_NOW(verb, name) verb##_##name
@@ -9,6 +10,12 @@
 
 /* Lines from another core take longer to come than the hardware looks ahead. */
 enum { PREFETCH_BYTES = 1024 };
+
+/* At least PREFETCH_BYTES of each place remain after `at`. `second` may be NULL. */
+INLINE void prefetch_destinations(const char *first, const char *second, size_t at, bool stream) {
+    if (!stream) weft_prefetch_to_write(first + at + PREFETCH_BYTES / 2);
+    if (second) weft_prefetch_to_write(second + at + PREFETCH_BYTES / 2);
+}
 
 INLINE size_t bytes_to_boundary(const void *pointer) {
     return -(uintptr_t)pointer % VECTOR_BYTES;
@@ -188,25 +195,50 @@ static void weigh(const struct weft_reduction *reduction, const struct weft_oper
     by_type[reduction->type]->weigh(reduction, operands, weights, count);
 }
 
-static void copy_past_cache(char *to, const char *from, size_t bytes) {
-    size_t at = bytes_to_boundary(to) < bytes ? bytes_to_boundary(to) : bytes;
-    memcpy(to, from, at);
-    for (; bytes - at >= VECTOR_BYTES; at += VECTOR_BYTES) {
-        u8v vector;
-        memcpy(&vector, from + at, sizeof vector);
-        store_past_cache(to + at, vector);
-    }
-    memcpy(to + at, from + at, bytes - at);
+INLINE void copy_vector(char *first, char *second, const char *from, size_t at, bool stream) {
+    u8v vector;
+    memcpy(&vector, from + at, sizeof vector);
+    stream ? store_past_cache(first + at, vector) : (void)memcpy(first + at, &vector, sizeof vector);
+    if (second) memcpy(second + at, &vector, sizeof vector);
 }
 
+/* At least a vector, to one place or two. Its two ends overlap the middle, which is aligned in `first`. */
+INLINE void copy_vectors(char *first, char *second, const char *from, size_t bytes, bool stream) {
+    size_t at = bytes_to_boundary(first);
+    if (at > 0) copy_vector(first, second, from, 0, false);
+    for (; bytes - at > PREFETCH_BYTES; at += WEFT_LINE_BYTES) {
+        __builtin_prefetch(from + at + PREFETCH_BYTES);
+        prefetch_destinations(first, second, at, stream);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < WEFT_LINE_BYTES; i += VECTOR_BYTES)
+            copy_vector(first, second, from, at + i, stream);
+    }
+    for (; bytes - at >= VECTOR_BYTES; at += VECTOR_BYTES) copy_vector(first, second, from, at, stream);
+    if (at < bytes) copy_vector(first, second, from, bytes - VECTOR_BYTES, false);
+}
+
+__attribute__((noinline)) static void copy_ahead(char *first, char *second, const char *from, size_t bytes,
+                                                 bool stream) {
+    if (second)
+        stream ? copy_vectors(first, second, from, bytes, true)
+               : copy_vectors(first, second, from, bytes, false);
+    else
+        stream ? copy_vectors(first, NULL, from, bytes, true) : copy_vectors(first, NULL, from, bytes, false);
+}
+
+/* memcpy is as fast while all is in the first cache, but does not look ahead for another core's lines. */
 static void copy(const struct weft_operands *operands, size_t bytes) {
-    const void *from = operands->sources[0];
+    enum { SHORTEST_AHEAD = 32 << 10 };
+    const char *from = operands->sources[0];
     for (int d = 0; d < operands->ndestinations; d++) {
-        void *to = operands->destinations[d];
+        char *to = operands->destinations[d];
+        bool stream = d == 0 && operands->stream;
         if (to == from) continue;
-        if (d == 0 && operands->stream)
-            copy_past_cache(to, from, bytes);
-        else
+        if (bytes < (stream ? PREFETCH_BYTES : SHORTEST_AHEAD)) {
             memcpy(to, from, bytes);
+            continue;
+        }
+        bool has_second = d + 1 < operands->ndestinations && operands->destinations[d + 1] != from;
+        copy_ahead(to, has_second ? operands->destinations[++d] : NULL, from, bytes, stream);
     }
 }

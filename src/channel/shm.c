@@ -6,6 +6,7 @@
  */
 #include "channel/shm.h"
 
+#include "base/cache.h"
 #include "channel/cells.h"
 #include "channel/mapping.h"
 #include "channel/memory.h"
@@ -251,7 +252,8 @@ void weft_shm_post(struct weft_channel *channel, struct weft_header header) {
     /* Release: publishes the cell and the bytes that it points to. */
     atomic_store_explicit(&cell->number, (uint32_t)++shm->sent, memory_order_release);
     weft_node_touch(shm->node, shm->neighbour);
-    /* The answer takes a while to come, so fetching the receiver's count now costs nothing. */
+    /* The answer takes a while to come, so fetching the next cell and the receiver's count costs nothing. */
+    weft_prefetch_to_write(&shm->out->cells[shm->sent % CELLS]);
     if (shm->nspare == 0 || shm->sent - shm->acknowledged == CELLS) collect_releases(shm);
 }
 

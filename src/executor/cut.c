@@ -1,6 +1,6 @@
 #include "executor/cut.h"
 
-enum { LINE_BYTES = 64 };
+#include "base/cache.h"
 
 static size_t longest_block(const size_t *counts, int nranks, size_t at_least) {
     for (int rank = 0; counts && rank < nranks; rank++)
@@ -16,7 +16,7 @@ static struct weft_cut cut_blocks(const struct weft_schedule *schedule,
                                   const struct weft_collective_call *call) {
     struct weft_cut cut = {.block = call->shape.count, .total = call->shape.count};
     if (!schedule->block_per_rank) {
-        size_t line = LINE_BYTES / weft_type_bytes(call->shape.type);
+        size_t line = WEFT_LINE_BYTES / weft_type_bytes(call->shape.type);
         cut.block = weft_divide_up(cut.total, (size_t)schedule->blocks);
         if (cut.block > 4 * line) cut.block = weft_divide_up(cut.block, line) * line;
     } else if (!call->shape.uneven) {
@@ -34,7 +34,7 @@ struct weft_cut weft_cut_call(const struct weft_schedule *schedule, const struct
     struct weft_cut cut = cut_blocks(schedule, call);
     size_t width = schedule->sends_partials ? partial_bytes : weft_type_bytes(call->shape.type);
     size_t slice = message_bytes / (size_t)schedule->widest_message / width;
-    if (slice > LINE_BYTES) slice -= slice % LINE_BYTES;
+    if (slice > WEFT_LINE_BYTES) slice -= slice % WEFT_LINE_BYTES;
     if (slice > cut.block) slice = cut.block;
     cut.slice = slice > 0 ? slice : 1;
     cut.nslices = count_slices(cut.block, cut.slice);

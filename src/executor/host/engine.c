@@ -27,7 +27,7 @@ void weft_engine_free(struct weft_engine *engine) {
     weft_recorder_close(&engine->recorder);
 }
 
-static void end_stall(struct weft_engine *engine) {
+__attribute__((noinline)) static void end_stall(struct weft_engine *engine) {
     if (engine->stall.is_shown) weft_end_wait(&engine->recorder, weft_now());
     if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
     const struct weft_mesh_options *options = &engine->mesh.options;
@@ -79,23 +79,43 @@ static void start_record(struct weft_engine *engine, const struct weft_recipe *r
                         recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, recorder->nranks));
 }
 
+/* Returns false after a failure. A call that moves nothing is not running afterwards. */
+static bool start_collective(struct weft_engine *engine, struct weft_collective_call *call) {
+    if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
+    engine->entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
+    const struct weft_recipe *recipe = NULL;
+    weft_status_t status =
+        weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
+    if (status == WEFT_OK && recipe && call->routing) status = weft_routed_start(&engine->run, recipe, call);
+    if (!succeeds(engine, status)) return false;
+    atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
+    start_record(engine, recipe, call);
+    if (recipe) weft_run_start(&engine->run, recipe, call, engine->recorder.lineage);
+    engine->running = recipe != NULL;
+    return true;
+}
+
+__attribute__((flatten)) bool weft_engine_sprint(struct weft_engine *engine, struct weft_queue *operations) {
+    struct weft_operation *operation = operations->first;
+    if (operation->next || operation->chore || !operation->is_collective || engine->mesh.net ||
+        atomic_load_explicit(&engine->has_news, memory_order_relaxed) ||
+        weft_moves_nothing(&operation->collective.shape) || !start_collective(engine, &operation->collective))
+        return false;
+    if (!engine->run.recipe->is_small || !weft_move_sprint(&engine->run)) {
+        weft_queue_join(&engine->collectives, operations);
+        end_stall(engine);
+        return false;
+    }
+    engine->running = false;
+    weft_end_call(&engine->recorder, engine->entry);
+    weft_mesh_wake_peers(&engine->mesh);
+    return true;
+}
+
 static bool advance_collective(struct weft_engine *engine) {
     struct weft_collective_call *call = &engine->collectives.first->collective;
     bool starts = !engine->running;
-    if (starts) {
-        if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
-        engine->entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
-        const struct weft_recipe *recipe = NULL;
-        weft_status_t status =
-            weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
-        if (status == WEFT_OK && recipe && call->routing)
-            status = weft_routed_start(&engine->run, recipe, call);
-        if (!succeeds(engine, status)) return false;
-        atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
-        start_record(engine, recipe, call);
-        if (recipe) weft_run_start(&engine->run, recipe, call, engine->recorder.lineage);
-        engine->running = recipe != NULL;
-    }
+    if (starts && !start_collective(engine, call)) return false;
     bool moved = engine->running && weft_run_advance(&engine->run);
     if (engine->running && (!weft_run_is_done(&engine->run) || engine->mesh.suspicion.status != WEFT_OK))
         return moved || starts;

@@ -50,6 +50,10 @@ weft_status_t weft_engine_init(struct weft_engine *engine, const struct weft_ker
                                weft_find_recipe_fn *find_recipe, void *recipes);
 void weft_engine_free(struct weft_engine *engine);
 
+/* The fast path for a lone collective, on an engine that is not busy. Returns whether it is done. If not, the
+ * engine may have taken it from the queue, to go on with in its turns. */
+bool weft_engine_sprint(struct weft_engine *engine, struct weft_queue *operations);
+
 /* Moves the operations to the engine. */
 void weft_engine_add(struct weft_engine *engine, struct weft_queue *operations);
 

@@ -158,7 +158,7 @@ run_through_inbox(struct weft_progress *progress, struct weft_queue *operations,
 static weft_status_t run_as_owner(struct weft_progress *progress, struct weft_queue *operations,
                                   size_t count) {
     struct weft_engine *engine = &progress->engine;
-    weft_engine_add(engine, operations);
+    if (operations->first) weft_engine_add(engine, operations);
     while (count > 0) {
         turn(progress);
         while (engine->finished.first) {
@@ -192,7 +192,9 @@ static void return_engine(struct weft_progress *progress) {
 
 weft_status_t weft_progress_run(struct weft_progress *progress, struct weft_queue *operations, size_t count) {
     if (!take_engine(progress)) return run_through_inbox(progress, operations, count);
-    weft_status_t status = run_as_owner(progress, operations, count);
+    weft_status_t status = weft_engine_sprint(&progress->engine, operations)
+                               ? WEFT_OK
+                               : run_as_owner(progress, operations, count);
     return_engine(progress);
     return status;
 }

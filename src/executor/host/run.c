@@ -1,11 +1,25 @@
 #include "executor/host/run.h"
 
+#include "base/cache.h"
 #include "kernels/routing/extents.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BYTES = 64 };
+/* Beyond this, the fast path gains nothing, and a loan may. */
+enum { LONGEST_SMALL_SLICE = 8 << 10 };
+
+static bool is_small(const struct weft_recipe *recipe, const struct weft_collective_call *call,
+                     const struct weft_cluster *cluster) {
+    const struct weft_program *program = recipe->program;
+    bool is = cluster->nnodes == 1 && cluster->ranks_per_cpu <= 1 && program->nlanes == 1 &&
+              recipe->cut.nslices == 1 &&
+              recipe->cut.slice * recipe->widths[WEFT_RAW] <= LONGEST_SMALL_SLICE && !call->shape.uneven &&
+              !call->shape.premultiplied && !call->routing;
+    for (const struct weft_move *move = program->lanes->first; is && move < program->lanes->end; move++)
+        is = move->nblocks == 1 && move->nsources <= 2 && move->ndestinations <= 2;
+    return is;
+}
 
 void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
                           size_t message_bytes, const struct weft_kernels *kernels,
@@ -20,12 +34,14 @@ void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collecti
                                   recipe->cut.slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
     recipe->scratch_bytes = recipe->cut.slice * partial;
     recipe->message_bytes = message_bytes;
+    recipe->is_small = is_small(recipe, call, cluster);
     recipe->streams = weft_outgrows_cache(cluster, recipe->cut.total * width);
 }
 
 static bool reserve(struct weft_space *space, size_t bytes) {
     if (bytes <= space->bytes) return true;
-    void *start = aligned_alloc(LINE_BYTES, (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES);
+    void *start =
+        aligned_alloc(WEFT_LINE_BYTES, (bytes + WEFT_LINE_BYTES - 1) / WEFT_LINE_BYTES * WEFT_LINE_BYTES);
     if (!start) return false;
     free(space->start);
     *space = (struct weft_space){start, bytes};

@@ -19,6 +19,7 @@ struct weft_recipe {
     size_t scratch_bytes; /* of one block */
     size_t bytes;         /* for the ledger; 0 if they vary from call to call */
     int kind;             /* in the ledger */
+    bool is_small;        /* one short slice on one lane, of plain moves in shared memory */
     bool streams;         /* the output is too large to be worth caching */
 };
 
@@ -89,6 +90,10 @@ void weft_run_free(struct weft_run *run);
 
 /* Runs a lane's current move if its peers are ready. */
 bool weft_move_try(struct weft_run *run, int lane);
+
+/* For a run that has just started, and whose recipe `is_small`: runs its moves while its peers keep up.
+ * Returns whether that was all of them. If not, it is to be advanced as any other. */
+bool weft_move_sprint(struct weft_run *run);
 
 /* `length` is the block's, in an uneven all-to-all. */
 __attribute__((cold)) void weft_move_report_mismatch(const struct weft_run *run, int peer,
