@@ -148,7 +148,7 @@ static void *write_trace(void *argument) {
     int rank = (int)writer->report->head.rank;
     if (make_directory(writer->directory, writer->is_default) == WEFT_OK &&
         save_in(writer->report, writer->directory) == WEFT_OK)
-        weft_log(rank == 0 ? WEFT_LOG_WARN : WEFT_LOG_INFO,
+        weft_log(rank == 0 ? WEFT_LOG_WARN : WEFT_LOG_TRACE,
                  "after a failure, the ranks' last calls are in %s, for `weft trace`", writer->directory);
     else
         weft_warn_once("rank %d keeps no record of its last calls: %s", rank, weft_error_text());

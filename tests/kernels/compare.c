@@ -99,8 +99,36 @@ static int compare_all_patterns(const struct weft_kernels *kernels, weft_type_t 
     return 1;
 }
 
+/* Long enough to look ahead, at any alignment, and with a destination that may be the source. */
+static int compare_long_copy(const struct weft_kernels *kernels, uint64_t seed) {
+    enum { SHORTEST = 32 << 10, SLACK = 128, LONG_ROOM = SHORTEST + 3 * SLACK };
+    static unsigned char source[LONG_ROOM], copies[MOST_DESTINATIONS][LONG_ROOM],
+        wanted[MOST_DESTINATIONS][LONG_ROOM];
+    uint64_t state = seed;
+    size_t bytes = SHORTEST + (size_t)draw_below(&state, SLACK);
+    unsigned char *from = source + draw_below(&state, SLACK);
+    void *destinations[MOST_DESTINATIONS];
+    struct weft_operands operands = {(const void *[]){from}, .destinations = destinations, .nsources = 1,
+                                     .ndestinations = 1 + draw_below(&state, MOST_DESTINATIONS),
+                                     .stream = seed % 2};
+    for (size_t i = 0; i < bytes; i++) from[i] = (unsigned char)(i % 251 + 1 + seed);
+    memset(copies, 0, sizeof copies);
+    memset(wanted, 0, sizeof wanted);
+    for (int i = 0; i < operands.ndestinations; i++) {
+        int offset = draw_below(&state, SLACK);
+        destinations[i] = draw_below(&state, 4) == 0 ? from : copies[i] + offset;
+        if (destinations[i] != from) memcpy(wanted[i] + offset, from, bytes);
+    }
+    kernels->copy(&operands, bytes);
+    kernels->fence();
+    if (memcmp(copies, wanted, sizeof copies) == 0) return 0;
+    printf("%s differs: long copy %d\n", kernels->name, (int)seed);
+    return 1;
+}
+
 int count_differences(const struct weft_kernels *kernels) {
     int differences = 0;
+    for (uint64_t seed = 0; seed < 64; seed++) differences += compare_long_copy(kernels, seed);
     for (int type = 0; type < WEFT_TYPES; type++) {
         for (int op = 0; op < (weft_type_is_integer(type) ? WEFT_OPS : WEFT_BAND); op++) {
             differences += compare_cases(kernels, COMBINE, type, op);

@@ -6,10 +6,10 @@ if(NOT WEFT_SANITIZE MATCHES thread) # they have one thread, and are slow there
     weft_add_test(experts SOURCES experts.c USES test_clusters weft_verifier)
     weft_add_test(planner SOURCES planner.c USES test_clusters)
     weft_add_test(layouts SOURCES layouts.c USES test_clusters)
+endif()
+if(NOT WEFT_SANITIZE) # the collectives' tests build each schedule under the sanitizers
     weft_add_test(schedules SOURCES schedules.c USES test_clusters weft_verifier)
     weft_add_test(models SOURCES models.c USES test_support weft_model_checks)
-endif()
-if(NOT WEFT_SANITIZE)
     set(WEFT_PUBLISHED ${PROJECT_SOURCE_DIR}/../shared/published.csv CACHE FILEPATH "NCCL's published times, for tests")
     weft_add_test(published SOURCES published.c USES test_support weft_model_checks)
     target_compile_definitions(test_published PRIVATE PUBLISHED="${WEFT_PUBLISHED}")

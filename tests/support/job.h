@@ -23,12 +23,8 @@ struct job {
 #define JOB(function, ...) \
     { .name = #function, .body = function, .layout = __VA_ARGS__ }
 
-/* One that ThreadSanitizer runs only with TEST_LONG=1: it is slow there, and other jobs have its threads. */
-#ifdef __SANITIZE_THREAD__
-#define LESSER_JOB(...) JOB(__VA_ARGS__, .long_only = true)
-#else
-#define LESSER_JOB(...) JOB(__VA_ARGS__)
-#endif
+/* One that the sanitizers run only with TEST_LONG=1: it is slow there, and other jobs take the same paths. */
+#define LESSER_JOB(...) JOB(__VA_ARGS__, .long_only = SANITIZED)
 
 /* Returns the program's exit status: 77 if nothing failed but a job's network plugin was not built.
  * argv[1], if given, selects jobs by name: it is a pattern as in bash, with *, ?, @(a|b) and !(a).
