@@ -2,6 +2,7 @@
 #include "cli/status.h"
 
 #include "cli/launch.h"
+#include "cli/status/replays.h"
 #include "cli/status/views.h"
 
 #include <getopt.h>
@@ -64,8 +65,7 @@ static void pause_for(int64_t time) {
     weft_poll_until(NULL, 0, weft_deadline(weft_now(), time + 1));
 }
 
-static weft_status_t watch_links(struct weft_roll *roll, struct weft_case *cases) {
-    int64_t end = weft_now() + time_for_links;
+static weft_status_t watch_links(struct weft_roll *roll, struct weft_case *cases, int64_t end) {
     for (weft_status_t status = WEFT_OK;;) {
         size_t nlinks = 0;
         for (size_t i = 0; i < roll->ncomms && status == WEFT_OK; i++) {
@@ -82,7 +82,9 @@ static weft_status_t survey(struct weft_roll *roll, struct weft_case *cases) {
     size_t ncalls = MOST_CALLS / (roll->nranks + 1);
     ncalls = ncalls < FEWEST_CALLS ? FEWEST_CALLS : ncalls < WEFT_LEDGER_CALLS ? ncalls : WEFT_LEDGER_CALLS;
     weft_status_t status = weft_roll_call(roll, 1, weft_now() + time_to_answer);
-    if (status == WEFT_OK) status = watch_links(roll, cases);
+    int64_t end = weft_now() + time_for_links;
+    if (status == WEFT_OK) status = watch_links(roll, cases, end);
+    if (status == WEFT_OK && weft_may_replay(roll)) weft_poll_until(NULL, 0, end);
     return status == WEFT_OK ? weft_roll_call(roll, (int)ncalls, weft_now() + time_for_calls) : status;
 }
 

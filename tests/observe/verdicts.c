@@ -222,9 +222,36 @@ static void damaged_reports_are_refused_or_harmless(void **state) {
     end(&job);
 }
 
+/* Each GPU has waited so many milliseconds in a look of 400. */
+static int late_replayer(const int waits[RANKS], int new_calls) {
+    struct made_up_job job;
+    struct weft_verdict verdict;
+    play(&job, even);
+    for (int rank = 0; rank < RANKS; rank++) {
+        struct weft_report *report = job.ranks[rank].latest.report;
+        report->head.device = 0;
+        report->head.waited = WEFT_SECOND * rank + waits[rank] * MS;
+        job.ranks[rank].first =
+            (struct weft_first_sighting){report->now - 400 * MS, WEFT_SECOND * rank, STEPS - new_calls};
+    }
+    assert_ok(weft_judge(&job.comm, &(struct weft_link_records){0}, &verdict));
+    end(&job);
+    return verdict.ranks[0];
+}
+
+static void replays_are_judged_by_their_waits(void **state) {
+    (void)state;
+    static const int one_is_late[RANKS] = {80, 85, 82, 4, 79, 90, 81, 80};
+    assert_int_equal(late_replayer(one_is_late, 0), 3);
+    assert_int_equal(late_replayer(one_is_late, 1), -1);
+    assert_int_equal(late_replayer((int[]){200, 210, 190, 150, 220, 205, 199, 180}, 0), -1);
+    assert_int_equal(late_replayer((int[]){3, 300, 2, 4, 1, 5, 3, 2}, 0), -1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(stragglers_are_named),
                                        cmocka_unit_test(others_are_not),
+                                       cmocka_unit_test(replays_are_judged_by_their_waits),
                                        cmocka_unit_test(an_open_receive_hides_no_late_rank),
                                        cmocka_unit_test(a_report_names_only_ranks_that_there_are),
                                        cmocka_unit_test(damaged_reports_are_refused_or_harmless)};

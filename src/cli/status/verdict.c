@@ -1,6 +1,7 @@
 /* Each finding returns whether it has given the verdict. */
 #include "cli/status/verdict.h"
 
+#include "cli/status/replays.h"
 #include "cli/status/straggler.h"
 
 #include <inttypes.h>
@@ -248,6 +249,15 @@ static bool find_end_of_chain(const struct inquest *inquest) {
     return find_circle(inquest, waiter);
 }
 
+static bool find_late_replayer(const struct inquest *inquest) {
+    double share = 0;
+    int rank = weft_find_late_replayer(inquest->comm, &share);
+    return rank >= 0 && find(inquest, WEFT_HAS_LATE_RANK, rank, -1,
+                             "rank %d is late (%s): in replays of graphs, it keeps the others waiting for "
+                             "%.0f%% of the time",
+                             rank, place_of(inquest, rank).text, 100 * share);
+}
+
 static weft_status_t find_straggler(const struct inquest *inquest) {
     struct weft_straggler straggler;
     weft_status_t status = weft_find_straggler(inquest->comm, &straggler);
@@ -276,7 +286,8 @@ weft_status_t weft_judge(const struct weft_seen_comm *comm, const struct weft_li
     find(&inquest, WEFT_IS_HEALTHY, -1, -1, "healthy");
     bool is_found = find_failure(&inquest) || find_absence(&inquest) || find_difference(&inquest) ||
                     find_laggard(&inquest, false) || find_slow_link(&inquest, links) ||
-                    find_long_way(&inquest) || find_end_of_chain(&inquest) || find_laggard(&inquest, true);
+                    find_long_way(&inquest) || find_end_of_chain(&inquest) || find_laggard(&inquest, true) ||
+                    find_late_replayer(&inquest);
     free(inquest.activities);
     return is_found ? WEFT_OK : find_straggler(&inquest);
 }

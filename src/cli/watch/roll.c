@@ -92,6 +92,9 @@ static int compare_tallies(const void *left, const void *right) {
 static void take_report(struct weft_seen_rank *seen, struct weft_report *report, int64_t asked) {
     qsort(weft_report_tallies(report), (size_t)report->head.ntallies, sizeof(struct weft_tally),
           compare_tallies);
+    if (!seen->latest.report)
+        seen->first = (struct weft_first_sighting){report->now, weft_time_waited(&report->head, report->now),
+                                                   report->head.collectives};
     free(seen->earlier.report);
     seen->earlier = seen->latest;
     seen->latest = (struct weft_sighting){report, asked, weft_now()};

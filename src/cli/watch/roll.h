@@ -26,6 +26,9 @@ struct weft_seen_rank {
     int64_t round_trip; /* of the handshake with its kernel, or 0 */
     struct weft_member member;
     struct weft_sighting latest, earlier;
+    struct weft_first_sighting {
+        int64_t time, waited, collectives; /* all 0 until there is one */
+    } first;
 
     const struct weft_found_ledger *local; /* or NULL */
     struct weft_inquiry {
