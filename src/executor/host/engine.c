@@ -27,7 +27,7 @@ void weft_engine_free(struct weft_engine *engine) {
     weft_recorder_close(&engine->recorder);
 }
 
-__attribute__((noinline)) static void end_stall(struct weft_engine *engine) {
+static void end_stall(struct weft_engine *engine) {
     if (engine->stall.is_shown) weft_end_wait(&engine->recorder, weft_now());
     if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
     const struct weft_mesh_options *options = &engine->mesh.options;
@@ -80,7 +80,8 @@ static void start_record(struct weft_engine *engine, const struct weft_recipe *r
 }
 
 /* Returns false after a failure. A call that moves nothing is not running afterwards. */
-static bool start_collective(struct weft_engine *engine, struct weft_collective_call *call) {
+static inline __attribute__((always_inline)) bool start_collective(struct weft_engine *engine,
+                                                                   struct weft_collective_call *call) {
     if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
     engine->entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
     const struct weft_recipe *recipe = NULL;
@@ -95,7 +96,7 @@ static bool start_collective(struct weft_engine *engine, struct weft_collective_
     return true;
 }
 
-__attribute__((flatten)) bool weft_engine_sprint(struct weft_engine *engine, struct weft_queue *operations) {
+bool weft_engine_sprint(struct weft_engine *engine, struct weft_queue *operations) {
     struct weft_operation *operation = operations->first;
     if (operation->next || operation->chore || !operation->is_collective || engine->mesh.net ||
         atomic_load_explicit(&engine->has_news, memory_order_relaxed) ||

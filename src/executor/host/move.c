@@ -279,7 +279,7 @@ INLINE bool sprint_any_move(struct weft_run *run, const struct weft_move *move) 
     return move->ndestinations == 1 ? sprint_move(run, 2, 1) : sprint_move(run, 2, 2);
 }
 
-__attribute__((flatten)) bool weft_move_sprint(struct weft_run *run) {
+bool weft_move_sprint(struct weft_run *run) {
     struct weft_cursor *cursor = run->cursors;
     for (const struct weft_move *end = run->recipe->program->lanes->end; cursor->move < end; cursor->move++) {
         if (!sprint_any_move(run, cursor->move)) return false;
