@@ -1,5 +1,5 @@
-weft_add_part(bench SOURCES cases.c data.c main.c options.c pages.c report.c moe/baseline.c moe/command.c
-                            moe/layer.c USES weft_client weft_launch weft_kernels)
+weft_add_part(bench SOURCES cases.c data.c limits.c main.c options.c pages.c report.c moe/baseline.c
+                            moe/command.c moe/layer.c USES weft_client weft_launch weft_kernels)
 weft_add_tool(weft-bench weft_bench)
 
 foreach(program counted deterministic faults manners)

@@ -78,8 +78,9 @@ weft_status_t time_calls(const struct call *call, int iterations, int replays, i
 /* Returns the exit status. */
 int moe_command(int argc, char **argv);
 
-/* ---- pages.c: `weft-bench pages`, which has flags of its own. It returns the exit status. ---- */
+/* ---- limits.c and pages.c: commands with flags of their own. They return the exit status. ---- */
 
+int time_limits(int argc, char **argv);
 int time_pages(int argc, char **argv);
 
 /* ---- report.c ---- */

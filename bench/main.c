@@ -231,6 +231,7 @@ static int run_rank(void *argument) {
 int main(int argc, char **argv) {
     struct options options;
     if (argc > 1 && strcmp(argv[1], "moe") == 0) return moe_command(argc - 1, argv + 1);
+    if (argc > 1 && strcmp(argv[1], "limits") == 0) return time_limits(argc - 1, argv + 1);
     if (argc > 1 && strcmp(argv[1], "pages") == 0) return time_pages(argc - 1, argv + 1);
     if (parse_options(argc, argv, &options) != WEFT_OK) return weft_complain("weft-bench", WEFT_EXIT_USAGE);
     if (options.help) {

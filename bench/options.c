@@ -39,6 +39,7 @@ static const char *const op_names[] = {"sum",      "prod|product", "max",      "
 void print_usage(void) {
     printf(
         "Usage: weft-bench COLLECTIVE [FLAGS]\n"
+        "       weft-bench limits [FLAGS]  against the machine's limits; see weft-bench limits --help\n"
         "       weft-bench pages [FLAGS]   one-sided transfers; see weft-bench pages --help\n\nCollectives:");
     for (const struct benchmark *each = benchmarks; each->name; each++)
         printf("%s%s", (each - benchmarks) % 6 ? " " : "\n  ", each->name);

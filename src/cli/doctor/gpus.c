@@ -83,7 +83,8 @@ static bool identify(struct weft_gpu_exam *all, unsigned index, struct weft_exam
     unsigned mode, next_mode;
     gpu->is_partitioned = weft_nvml_call(&all->nvml, mig_mode, gpu->handle, &mode, &next_mode) == NVML_OK &&
                           mode == NVML_ENABLED;
-    snprintf(gpu->name, sizeof gpu->name, "GPU %u (%s)", index, gpu->identity.pci);
+    const struct weft_gpu_identity identity = gpu->identity; /* or gcc sees an overlap */
+    snprintf(gpu->name, sizeof gpu->name, "GPU %u (%s)", index, identity.pci);
     return true;
 }
 
