@@ -29,7 +29,7 @@ struct weft_comm {
     bool leans; /* its start waits in a collective of the parent's, so only the parent's abort can end that */
 
     atomic_int holders;    /* of this struct: its user, and the calls that groups have noted */
-    pthread_rwlock_t door; /* read by threads that hand calls over, and written to end it */
+    pthread_rwlock_t door; /* read by threads that hand calls over or use the GPU, and written to end it */
     bool is_ended;
 
     _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
@@ -78,7 +78,7 @@ void weft_comm_discard(weft_comm_t comm);
 void weft_comm_hold(weft_comm_t comm);
 void weft_comm_let_go(weft_comm_t comm);
 
-/* In between, a destroy waits. After one, entering fails. */
+/* In between, a destroy waits. After one, entering fails. A thread may enter again before it leaves. */
 weft_status_t weft_comm_enter(weft_comm_t comm);
 void weft_comm_leave(weft_comm_t comm);
 

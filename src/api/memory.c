@@ -44,6 +44,15 @@ static weft_status_t register_on_host(weft_comm_t comm, const void *buffer, size
     return WEFT_OK;
 }
 
+static weft_status_t register_on_gpu(weft_comm_t comm, const void *buffer, size_t bytes,
+                                     weft_registration_t *registration) {
+    weft_status_t status = weft_comm_enter(comm);
+    if (status != WEFT_OK) return status;
+    status = weft_gpu_register(comm->gpu, buffer, bytes, registration);
+    weft_comm_leave(comm);
+    return status;
+}
+
 weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                  weft_registration_t *registration) {
     if (registration) *registration = NULL;
@@ -55,14 +64,22 @@ weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t by
     if (status == WEFT_OK) status = weft_check_span("buffer", span);
     if (status == WEFT_OK) status = weft_check_pointer(comm, "buffer", span);
     if (status != WEFT_OK) return weft_fail(status, "%s: %s", __func__, weft_error_text());
-    return comm->gpu ? weft_gpu_register(comm->gpu, buffer, bytes, registration)
+    return comm->gpu ? register_on_gpu(comm, buffer, bytes, registration)
                      : register_on_host(comm, buffer, bytes, registration);
+}
+
+static weft_status_t deregister_on_gpu(weft_comm_t comm, weft_registration_t registration, bool is_local) {
+    weft_status_t status = weft_comm_enter(comm);
+    if (status != WEFT_OK) return status;
+    status = weft_gpu_deregister(comm->gpu, registration, is_local);
+    weft_comm_leave(comm);
+    return status;
 }
 
 static weft_status_t deregister(weft_comm_t comm, weft_registration_t registration, bool is_local) {
     weft_status_t status = weft_comm_check_process(comm);
     if (status != WEFT_OK || !registration) return status;
-    if (comm->gpu) return weft_gpu_deregister(comm->gpu, registration, is_local);
+    if (comm->gpu) return deregister_on_gpu(comm, registration, is_local);
     weft_deregister_buffer(&comm->progress, (uintptr_t)registration);
     return WEFT_OK;
 }

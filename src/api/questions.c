@@ -57,16 +57,23 @@ weft_status_t weft_comm_last_algorithm(weft_comm_t comm, const char **name) {
     return WEFT_OK;
 }
 
+/* Asking the driver takes a while, and another thread may destroy the communicator meanwhile. */
 weft_status_t weft_comm_check(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
+    bool may_ask_driver =
+        comm->gpu && comm->generation == weft_generation() && weft_comm_enter(comm) == WEFT_OK;
     weft_status_t status = weft_fault_report(&comm->progress.engine.fault);
-    bool may_ask_driver = comm->gpu && comm->generation == weft_generation();
-    return may_ask_driver ? weft_gpu_explain(comm->gpu, status) : status;
+    if (may_ask_driver) weft_gpu_explain(comm->gpu, status), weft_comm_leave(comm);
+    return status;
 }
 
 weft_status_t weft_comm_synchronize(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
     weft_status_t status = weft_comm_check_process(comm);
-    if (status == WEFT_OK && comm->gpu) status = weft_gpu_synchronize(comm->gpu);
-    return status == WEFT_OK ? weft_comm_check(comm) : status;
+    if (status == WEFT_OK) status = weft_comm_enter(comm);
+    if (status != WEFT_OK) return status;
+    if (comm->gpu) status = weft_gpu_synchronize(comm->gpu);
+    if (status == WEFT_OK) status = weft_comm_check(comm);
+    weft_comm_leave(comm);
+    return status;
 }

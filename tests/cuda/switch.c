@@ -91,6 +91,14 @@ static void an_abort_leaves_a_late_gpu_usable(struct rank *self) {
     expect_algorithm(self, float_sum(5000), "switch", true);
 }
 
+/* Each warns the other. */
+static void both_ranks_leave_after_a_failure(struct rank *self) {
+    expect_algorithm(self, float_sum(100), "switch", true);
+    meet(self);
+    EXPECT_OK(weft_comm_abort(self->comm));
+    leave(self);
+}
+
 static void eight_ranks_hold_under_64_mib(struct rank *self) {
     size_t device_bytes = 0, pinned_bytes = 0;
     expect_algorithm(self, float_sum(5000), "switch", true);
@@ -119,6 +127,7 @@ int main(int argc, char **argv) {
         JOB(no_rank_uses_the_switch, "aa", .settings = "NCCL_ALGO=NVLS WEFT_DETERMINISTIC=1"),
         JOB(one_rank_turns_it_off_for_all, "aa", .settings = FORCED),
         JOB(an_abort_leaves_a_late_gpu_usable, "aa", .settings = FORCED),
+        JOB(both_ranks_leave_after_a_failure, "aa", .settings = FORCED, .threads = true),
         MATRIX(eight_ranks_hold_under_64_mib, "aaaaaaaa",
                .settings = FORCED " WEFT_GPU_BLOCKS=16 CUDA_DOUBLE_DEVICES=8"),
     };

@@ -3,6 +3,8 @@
 #include "cuda/gpu.h"
 #include "cuda/nvlink.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,6 +63,39 @@ static void a_rank_adds_its_own_to_anothers_failure(struct rank *self) {
     EXPECT(self->rank == 1 || !strstr(weft_last_error(), "XID"));
     while (self->rank == 1 && !strstr(weft_last_error(), "rank 1's GPU reports XID 79"))
         EXPECT_ERROR(weft_barrier(self->comm, own_stream()), WEFT_ABORTED, "rank 0");
+    weft_registration_t registration;
+    if (self->rank == 1)
+        EXPECT_ERROR(weft_comm_register(self->comm, NULL, 0, &registration), WEFT_ABORTED, "XID 79");
+    meet(self);
+}
+
+struct waiter {
+    weft_comm_t comm;
+    atomic_int id;
+};
+
+static void *synchronize(void *argument) {
+    struct waiter *waiter = argument;
+    waiter->id = gettid();
+    EXPECT_ERROR(weft_comm_synchronize(waiter->comm), WEFT_ABORTED, "rank 0");
+    return NULL;
+}
+
+/* As a watchdog does. The driver hangs, so the other thread is still asking it when the kernel has ended. */
+static void a_destroy_waits_for_a_thread_that_asks(struct rank *self) {
+    start(self, NULL);
+    if (self->rank == 0) {
+        struct waiter waiter = {.comm = self->comm};
+        pthread_t thread;
+        tell_driver(self, "hang 1");
+        EXPECT_OK(weft_barrier(self->comm, own_stream()));
+        EXPECT(pthread_create(&thread, NULL, synchronize, &waiter) == 0);
+        while (waiter.id == 0) sleep_us(500);
+        await_sleep(waiter.id);
+        EXPECT_OK(weft_comm_abort(self->comm));
+        leave(self);
+        EXPECT(pthread_join(thread, NULL) == 0);
+    }
     meet(self);
 }
 
@@ -79,6 +114,7 @@ int main(int argc, char **argv) {
         LESSER_JOB(a_time_out_tells_all_ranks, "aa", TWO_GPUS, .unjoined = true),
         LESSER_JOB(so_does_a_launch_that_fails, "aa", TWO_GPUS, .unjoined = true),
         JOB(a_rank_adds_its_own_to_anothers_failure, "aa", TWO_GPUS, .threads = true, .unjoined = true),
+        JOB(a_destroy_waits_for_a_thread_that_asks, "aa", TWO_GPUS, .unjoined = true),
         JOB(a_driver_that_hangs_holds_nobody_up, "aa", TWO_GPUS, .unjoined = true),
     };
     int file = mkstemp(state);

@@ -167,14 +167,22 @@ weft_status_t await_failure(const struct rank *self) {
     return weft_comm_check(self->comm);
 }
 
-void await_stop(int pid) {
+static void await_state(int pid, const char *state) {
     char path[32], line[256] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    for (; !strstr(line, ") T "); sleep_us(500)) {
+    for (; !strstr(line, state); sleep_us(500)) {
         FILE *file = fopen(path, "re");
         EXPECT(file && fgets(line, sizeof line, file));
         fclose(file);
     }
+}
+
+void await_stop(int pid) {
+    await_state(pid, ") T ");
+}
+
+void await_sleep(int thread) {
+    await_state(thread, ") S ");
 }
 
 void sleep_us(int microseconds) {

@@ -66,6 +66,9 @@ weft_status_t await_failure(const struct rank *self);
 /* Waits until a rank's process, which stops itself with SIGSTOP, has done so. */
 void await_stop(int pid);
 
+/* Waits until the thread with this id from gettid() blocks. */
+void await_sleep(int thread);
+
 void sleep_us(int microseconds);
 
 /* Never NULL. */

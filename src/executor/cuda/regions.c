@@ -250,8 +250,8 @@ static weft_status_t end(struct weft_gpu_executor *gpu, struct weft_cuda_visit *
     weft_cuda_end_visit(visit);
     pthread_mutex_unlock(&gpu->registering);
     if (status == WEFT_OK || status == WEFT_INVALID_USAGE || status == WEFT_INVALID_ARGUMENT) return status;
-    weft_control_fail(gpu->options->control, status, weft_error_text());
-    return weft_fault_report(gpu->options->fault);
+    weft_gpu_fail(gpu, status);
+    return weft_gpu_explain(gpu, weft_fault_report(gpu->options->fault));
 }
 
 weft_status_t weft_gpu_register(struct weft_gpu_executor *gpu, const void *buffer, size_t bytes,

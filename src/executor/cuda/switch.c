@@ -125,6 +125,15 @@ weft_status_t weft_switch_open(struct weft_gpu_executor *gpu) {
     return WEFT_OK;
 }
 
+/* All members write the same word. A GPU does not mind, but among threads that would be a data race. */
+static void warn_member(const struct weft_gpu_executor *gpu, int peer) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    weft_gpu_copy(gpu, gpu->peers[weft_seat_of(gpu, peer)] + gpu->map.unbound, &(uint64_t){1},
+                  sizeof(uint64_t));
+    pthread_mutex_unlock(&lock);
+}
+
 /* After a failure, a peer's kernel may yet find this rank's terms ready, and fault on memory that is no
  * longer bound. So all are told to start no such move, and get time to finish the one in hand. A dead node's
  * memory is left alone. */
@@ -134,8 +143,7 @@ static void warn_members(const struct weft_gpu_executor *gpu, weft_status_t faul
     for (int peer = 0; peer < gpu->nranks; peer++)
         if (ranks[peer].domain == ranks[gpu->rank].domain &&
             (fault != WEFT_PEER_FAILED || weft_issuer_of(gpu, peer).is_on_this_node))
-            weft_gpu_copy(gpu, gpu->peers[weft_seat_of(gpu, peer)] + gpu->map.unbound, &(uint64_t){1},
-                          sizeof(uint64_t));
+            warn_member(gpu, peer);
     struct timespec until = weft_timespec(weft_now() + many_moves);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR) {
     }
