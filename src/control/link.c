@@ -131,12 +131,16 @@ static bool drop_oldest_stranger(struct weft_control *control, bool must_be_obse
     return oldest != NULL;
 }
 
-/* After a failure, which errno tells of. A shrink's coordinator dials each rank, and may be dialled by each.
- */
-static bool make_room(struct weft_control *control) {
-    if (errno != EMFILE || control->has_made_room) return false;
+/* A shrink's coordinator dials each rank, and may be dialled by each. */
+bool weft_link_make_room(struct weft_control *control) {
+    if (control->has_made_room) return false;
     control->has_made_room = true;
     return weft_allow_more_descriptors(2 * control->options.nranks + MOST_STRANGERS);
+}
+
+/* After a failure, which errno tells of. */
+static bool make_room(struct weft_control *control) {
+    return errno == EMFILE && weft_link_make_room(control);
 }
 
 /* As make_room(), for the job's own needs. */

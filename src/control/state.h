@@ -165,6 +165,9 @@ void weft_link_accept_all(struct weft_control *control);
 /* Gets the spare descriptor, or gets it back. If a peer has its place for good, that is a fault. */
 void weft_link_keep_spare(struct weft_control *control);
 
+/* Raises the limit on descriptors, once. Returns whether it rose now. */
+bool weft_link_make_room(struct weft_control *control);
+
 /* Has the control thread look again at connections that it has left waiting. */
 void weft_link_accept_later(struct weft_control *control);
 

@@ -23,6 +23,10 @@ struct weft_recorder {
     int countdown, stride;
     int64_t sampled_at;
     int64_t transfers_marked; /* by a wait */
+    struct weft_known_kind {
+        const char *name;
+        int kind;
+    } empty_kinds[WEFT_COLLECTIVES]; /* the latest of each collective's calls that move nothing */
     int nranks, fd;
     _Atomic(struct weft_trace_writer *) writer; /* after a failure */
 };
@@ -33,6 +37,13 @@ void weft_recorder_close(struct weft_recorder *recorder);
 
 /* Adds the kind if it is new. */
 int weft_recorder_kind(struct weft_recorder *recorder, const char *collective, const char *algorithm);
+
+static inline int weft_kind_of_empty_call(struct weft_recorder *recorder, const struct weft_shape *shape) {
+    struct weft_known_kind *known = &recorder->empty_kinds[shape->collective];
+    const char *name = weft_shape_name(shape);
+    if (known->name != name) *known = (struct weft_known_kind){name, weft_recorder_kind(recorder, name, "")};
+    return known->kind;
+}
 
 /* Once for each peer. */
 struct weft_tally *weft_recorder_tally(struct weft_recorder *recorder, int peer);

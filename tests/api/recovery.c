@@ -211,6 +211,16 @@ static void the_coordinator_makes_room_for_all(struct rank *self) {
     EXPECT_OK(weft_comm_destroy(shrunk));
 }
 
+static void a_rank_at_its_limit_makes_room_to_shrink(struct rank *self) {
+    struct rlimit limit;
+    weft_comm_t shrunk = NULL;
+    int lowest_free = dup(STDERR_FILENO);
+    EXPECT(close(lowest_free) == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    EXPECT(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free, limit.rlim_max}) == 0);
+    EXPECT_OK(weft_comm_shrink(self->comm, NULL, 0, &shrunk));
+    EXPECT_OK(weft_comm_destroy(shrunk));
+}
+
 /* WEFT_TIMEOUT is too short for trying each of the others as the coordinator in turn. */
 static void a_lone_rank_soon_knows_that_it_is_outvoted(struct rank *self) {
     pid_t pids[MAX_RANKS] = {0};
@@ -288,25 +298,26 @@ static void a_death_ends_a_grow_that_has_no_root_yet(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        JOB(the_first_dies_again_and_again, "aaaa"),
+        LESSER_JOB(the_first_dies_again_and_again, "aaaa"),
         JOB(the_first_dies_again_and_again, "abb"),
-        JOB(most_die_at_once, "aaaaaa"),
+        LESSER_JOB(most_die_at_once, "aaaaaa"),
         JOB(the_coordinator_dies_meanwhile, "aaaaa"),
         JOB(a_chosen_rank_dies, "aa"),
         JOB(a_chosen_rank_dies, "aabb"),
         JOB(all_carry_on_after_an_abort, "aaa", .threads = true),
         JOB(a_stopped_rank_is_dropped, "aaa", .settings = "WEFT_PEER_TIMEOUT=1.5 WEFT_SINGLE_COPY=on"),
-        JOB(a_stopped_rank_is_dropped, "abc", .settings = "WEFT_PEER_TIMEOUT=1.5"),
+        LESSER_JOB(a_stopped_rank_is_dropped, "abc", .settings = "WEFT_PEER_TIMEOUT=1.5"),
         JOB(half_is_no_majority, "aa", .settings = "WEFT_PEER_TIMEOUT=1"),
         JOB(a_rank_that_wakes_in_time_stays, "aa", .settings = "WEFT_PEER_TIMEOUT=1"),
         JOB(listed_ranks_are_left_out, "aaaa"),
         JOB(lists_must_agree, "aaaa"),
-        JOB(a_refusal_ends_only_its_own_attempt, "aaaaaaaa"),
+        LESSER_JOB(a_refusal_ends_only_its_own_attempt, "aaaaaaaa"),
         JOB(a_shrink_ends_the_calls_that_wait_for_it, "aaa"),
         JOB(a_rank_that_never_shrinks_is_named, "aaa", .settings = "WEFT_TIMEOUT=2"),
         JOB(the_coordinator_makes_room_for_all, "aaaaaaaaaaaaaaaa", .settings = "WEFT_TIMEOUT=20"),
-        JOB(a_lone_rank_soon_knows_that_it_is_outvoted, "aaaaaaaaaaaaaaaa",
-            .settings = "WEFT_PEER_TIMEOUT=1.5 WEFT_TIMEOUT=8"),
+        JOB(a_rank_at_its_limit_makes_room_to_shrink, "a"),
+        LESSER_JOB(a_lone_rank_soon_knows_that_it_is_outvoted, "aaaaaaaaaaaaaaaa",
+                   .settings = "WEFT_PEER_TIMEOUT=1.5 WEFT_TIMEOUT=8"),
         JOB(a_replacement_takes_the_empty_place, "aaab", .unjoined = true),
         JOB(a_failed_grow_leaves_the_parent_working, "aa", .settings = "WEFT_TIMEOUT=2"),
         JOB(a_death_ends_a_grow, "aaa"),

@@ -71,21 +71,28 @@ static void eight_ranks_hold_under_64_mib(struct rank *self) {
 
 #define NO_VMM "CUDA_DOUBLE_VMM=off"
 
+/* It keeps a clock for each CUDA thread, and all sizes would take it minutes. */
+#ifdef __SANITIZE_THREAD__
+enum { UNDER_THREAD_SANITIZER = true };
+#else
+enum { UNDER_THREAD_SANITIZER = false };
+#endif
+
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(all_sizes, "a"),
-        MATRIX(all_sizes, "aa", .threads = true),
-        MATRIX(all_sizes, "aaa"),
-        MATRIX(all_sizes, "aa", .settings = NO_VMM),
-        MATRIX(all_sizes, "aaa", .settings = NO_VMM " CUDA_DOUBLE_DEVICES=2", .threads = true),
-        MATRIX(all_sizes, "aaa", .settings = "CUDA_DOUBLE_PEER_ACCESS=off CUDA_DOUBLE_DEVICES=2"),
-        MATRIX(all_sizes, "aab", .threads = true),
-        MATRIX(all_algorithms, "aaa", .threads = true),
+        LESSER_JOB(all_sizes, "a"),
+        LESSER_JOB(all_sizes, "aa", .threads = true),
+        LESSER_JOB(all_sizes, "aaa"),
+        LESSER_JOB(all_sizes, "aa", .settings = NO_VMM),
+        LESSER_JOB(all_sizes, "aaa", .settings = NO_VMM " CUDA_DOUBLE_DEVICES=2", .threads = true),
+        LESSER_JOB(all_sizes, "aaa", .settings = "CUDA_DOUBLE_PEER_ACCESS=off CUDA_DOUBLE_DEVICES=2"),
+        JOB(all_sizes, "aab", .threads = true, .long_only = UNDER_THREAD_SANITIZER),
+        LESSER_JOB(all_algorithms, "aaa", .threads = true),
         JOB(all_algorithms, "aaaaa", .long_only = true),
-        MATRIX(hierarchical_algorithms, "abaab", .threads = true),
-        MATRIX(all_types_and_operators, "aaa", .threads = true),
-        MATRIX(all_types_and_operators, "aaa", .settings = "WEFT_ALGO=ring"),
-        MATRIX(all_types_and_operators, "aaaaaa", .settings = "WEFT_ALGO=two_shot,direct"),
+        LESSER_JOB(hierarchical_algorithms, "abaab", .threads = true),
+        LESSER_JOB(all_types_and_operators, "aaa", .threads = true),
+        LESSER_JOB(all_types_and_operators, "aaa", .settings = "WEFT_ALGO=ring"),
+        LESSER_JOB(all_types_and_operators, "aaaaaa", .settings = "WEFT_ALGO=two_shot,direct"),
         JOB(shifts, "aaa", .threads = true),
         JOB(shifts, "ab"),
         JOB(a_group_of_transfers_needs_no_order, "aaa"),
@@ -95,7 +102,7 @@ int main(int argc, char **argv) {
         JOB(slots_are_reused, "aa", .settings = "WEFT_ALGO=ring WEFT_SLICE_BYTES=512 WEFT_LANES=1",
             .threads = true),
         JOB(a_split_stays_on_the_gpu, "aaaa", .threads = true),
-        MATRIX(eight_ranks_hold_under_64_mib, "aaaaaaaa", .unjoined = true),
+        LESSER_JOB(eight_ranks_hold_under_64_mib, "aaaaaaaa", .unjoined = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

@@ -134,9 +134,9 @@ static void eight_ranks_hold_under_64_mib(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(all_sizes, "ab", .settings = FLUSHED),
-        MATRIX(all_sizes, "aab", .settings = EFA " STRICT_GENERATION=p4d", .threads = true),
-        MATRIX(hierarchical_algorithms, "aabb", .settings = EFA, .threads = true),
+        LESSER_JOB(all_sizes, "ab", .settings = FLUSHED),
+        LESSER_JOB(all_sizes, "aab", .settings = EFA " STRICT_GENERATION=p4d", .threads = true),
+        LESSER_JOB(hierarchical_algorithms, "aabb", .settings = EFA, .threads = true),
         JOB(all_algorithms, "abc", .settings = EFA, .long_only = true),
         JOB(all_types_and_operators, "abb", .settings = EFA, .long_only = true),
         JOB(dmabuf_comes_first, "ab", .settings = EFA),
@@ -147,15 +147,15 @@ int main(int argc, char **argv) {
         JOB(data_is_staged, "ab", .settings = EFA " STRICT_HMEM=copies"),
         JOB(data_is_staged, "ab", .settings = EFA " CUDA_DOUBLE_RDMA=off"),
         JOB(data_is_staged, "aabb", .settings = EFA " CUDA_DOUBLE_PEER_ACCESS=off"),
-        MATRIX(ranks_need_not_agree, "abc", .settings = EFA, .unjoined = true),
+        LESSER_JOB(ranks_need_not_agree, "abc", .settings = EFA, .unjoined = true),
         JOB(each_gpu_has_its_own_nics, "ab",
             .settings = "STRICT_NICS=4 STRICT_PCI=0000:20:00.0,0000:21:00.0,0000:30:00.0,0000:31:00.0 "
                         "WEFT_TOPO_FILE=" SOURCE_DIRECTORY "/tests/cuda/rails.xml"),
         JOB(nics_read_registered_buffers, "ab", .settings = EFA),
         JOB(an_abort_ends_a_loan_once_the_nics_are_closed, "ab", .settings = EFA),
         JOB(a_rail_fails_under_a_gpu, "ab", .settings = FLUSHED " WEFT_RAIL_TIMEOUT=300ms"),
-        MATRIX(eight_ranks_hold_under_64_mib, "aaaabbbb", .settings = EFA " WEFT_GPU_BLOCKS=16",
-               .threads = true),
+        LESSER_JOB(eight_ranks_hold_under_64_mib, "aaaabbbb", .settings = EFA " WEFT_GPU_BLOCKS=16",
+                   .threads = true),
     };
     heaps_are_shareable = true;
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

@@ -48,8 +48,8 @@ static void nodes_fall_back_to_the_network(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(nodes_reach_each_other_directly, "aabb", .settings = FABRIC),
-        MATRIX(nodes_reach_each_other_directly, "abca", .settings = FABRIC, .threads = true),
+        LESSER_JOB(nodes_reach_each_other_directly, "aabb", .settings = FABRIC),
+        LESSER_JOB(nodes_reach_each_other_directly, "abca", .settings = FABRIC, .threads = true),
         JOB(buffers_are_lent_between_nodes, "ab", .settings = FABRIC),
         JOB(the_switch_sums_between_nodes, "aab", .settings = FABRIC " WEFT_ALGO=switch"),
         JOB(nodes_fall_back_to_the_network, "aab",

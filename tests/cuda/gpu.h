@@ -11,13 +11,6 @@ void expect_cuda(const char *file, int line, const char *call, cudaError_t error
 
 #define EXPECT_CUDA(call) expect_cuda(__FILE__, __LINE__, #call, call)
 
-/* ThreadSanitizer keeps a clock for each CUDA thread, and the whole matrix would take it many minutes. */
-#ifdef __SANITIZE_THREAD__
-#define MATRIX(...) JOB(__VA_ARGS__, .long_only = true)
-#else
-#define MATRIX(...) JOB(__VA_ARGS__)
-#endif
-
 static inline void meet_twice(void *rank) {
     meet(rank);
     meet(rank);

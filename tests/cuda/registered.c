@@ -203,10 +203,10 @@ static void misuse_is_refused(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(all_algorithms_on_registered_buffers, "aaa", .threads = true),
-        MATRIX(rails_on_registered_buffers, "aab", .threads = true),
-        MATRIX(all_calls_on_registered_buffers, "aaa"),
-        MATRIX(all_calls_on_registered_buffers, "aabb", .threads = true),
+        LESSER_JOB(all_algorithms_on_registered_buffers, "aaa", .threads = true),
+        LESSER_JOB(rails_on_registered_buffers, "aab", .threads = true),
+        LESSER_JOB(all_calls_on_registered_buffers, "aaa"),
+        LESSER_JOB(all_calls_on_registered_buffers, "aabb", .threads = true),
         JOB(a_loan_ends_with_its_call, "aa", .threads = true),
         JOB(only_registered_memory_is_lent, "aa"),
         JOB(a_collective_lends_too, "aa", .threads = true),

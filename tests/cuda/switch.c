@@ -110,10 +110,10 @@ static void eight_ranks_hold_under_64_mib(struct rank *self) {
 
 int main(int argc, char **argv) {
     static const struct job jobs[] = {
-        MATRIX(one_domain_sums_in_the_switch, "aa"),
-        MATRIX(one_domain_sums_in_the_switch, "aaa", .threads = true),
-        MATRIX(several_domains_sum_in_their_switches, "aabb", .settings = "CUDA_DOUBLE_MULTICAST=on",
-               .threads = true),
+        LESSER_JOB(one_domain_sums_in_the_switch, "aa"),
+        LESSER_JOB(one_domain_sums_in_the_switch, "aaa", .threads = true),
+        LESSER_JOB(several_domains_sum_in_their_switches, "aabb", .settings = "CUDA_DOUBLE_MULTICAST=on",
+                   .threads = true),
         JOB(several_domains_sum_in_their_switches, "aaabbcc", .long_only = true),
         JOB(several_domains_sum_in_their_switches, "aab", .long_only = true),
         JOB(slots_are_reused, "aaa", .settings = FORCED " WEFT_SLICE_BYTES=256", .threads = true),
@@ -128,8 +128,8 @@ int main(int argc, char **argv) {
         JOB(one_rank_turns_it_off_for_all, "aa", .settings = FORCED),
         JOB(an_abort_leaves_a_late_gpu_usable, "aa", .settings = FORCED),
         JOB(both_ranks_leave_after_a_failure, "aa", .settings = FORCED, .threads = true),
-        MATRIX(eight_ranks_hold_under_64_mib, "aaaaaaaa",
-               .settings = FORCED " WEFT_GPU_BLOCKS=16 CUDA_DOUBLE_DEVICES=8"),
+        LESSER_JOB(eight_ranks_hold_under_64_mib, "aaaaaaaa",
+                   .settings = FORCED " WEFT_GPU_BLOCKS=16 CUDA_DOUBLE_DEVICES=8"),
     };
     describe_nvswitches(false);
     return run_jobs(jobs, LENGTH(jobs), argc, argv);

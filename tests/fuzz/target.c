@@ -35,7 +35,8 @@ static int export_memory(void *context, uint64_t key) {
 
 static struct weft_control *create(int rank, int nranks, struct weft_fault *fault) {
     struct weft_recorder *recorder = malloc(sizeof *recorder);
-    require(recorder && check(weft_recorder_open(recorder, rank, nranks, false)), "a ledger can be made");
+    if (!recorder) abort();
+    require(check(weft_recorder_open(recorder, rank, nranks, false)), "a ledger can be made");
     for (uint64_t call = 1; call <= OWN_CALLS; call++)
         weft_enter_collective(recorder, &(struct weft_shape){.collective = WEFT_BARRIER}, call);
     struct weft_control_options options = {rank,  nranks,   &settings,

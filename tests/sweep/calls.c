@@ -159,6 +159,8 @@ static const char *const left_alone[] = {
     "hwloc_@(bitmap_free|free_xmlbuffer|topology_destroy)",
     /* These serve only to ask a launcher, which the sweep does without. */
     "pipe2|posix_spawn*|kill|waitpid|on_exit|eventfd_write",
+    /* These serve only to write a trace or a log, which it does without too. */
+    "fputc|mkostemp|lstat|fstatfs|rename",
     /* These run as the library loads. */
     "__register_atfork|__cxa_atexit|dladdr",
     /* These can fail, but only inside other libraries, whose own calls are not swept. */

@@ -180,8 +180,7 @@ static weft_status_t launch_collective(struct weft_gpu_stream *stream,
     if (status != WEFT_OK) return status;
     atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
     if (!recipe) {
-        start_record(stream, entry, weft_recorder_kind(&engine->recorder, weft_shape_name(&call->shape), ""),
-                     0);
+        start_record(stream, entry, weft_kind_of_empty_call(&engine->recorder, &call->shape), 0);
         weft_set(&entry->ended, WEFT_UNTIMED);
         return WEFT_OK;
     }

@@ -72,8 +72,7 @@ static void start_record(struct weft_engine *engine, const struct weft_recipe *r
                          const struct weft_collective_call *call) {
     struct weft_recorder *recorder = &engine->recorder;
     if (!recipe)
-        weft_start_call(recorder, engine->entry,
-                        weft_recorder_kind(recorder, weft_shape_name(&call->shape), ""), 0);
+        weft_start_call(recorder, engine->entry, weft_kind_of_empty_call(recorder, &call->shape), 0);
     else
         weft_start_call(recorder, engine->entry, recipe->kind,
                         recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, recorder->nranks));

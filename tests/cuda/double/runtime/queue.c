@@ -6,6 +6,10 @@
 cudaStream_t all_streams;
 static pthread_cond_t task_done = PTHREAD_COND_INITIALIZER;
 
+/* Keys for the work of streams that are gone, which still comes before a later wait for the device, and if
+ * they were blocking, before the legacy stream's. */
+static char gone[MOST_DEVICES], gone_blocking[MOST_DEVICES];
+
 void task_hold(struct task **holder, struct task *task) {
     struct task *old = *holder;
     if (task) task->users++;
@@ -49,6 +53,7 @@ static void run_first(cudaStream_t stream, struct fibers *fibers) {
     struct task *task = stream->first;
     await_all(task, true);
     sanitizer_acquire(&task->submit_key);
+    if (stream->legacy) sanitizer_acquire(&gone_blocking[stream->device]);
     runtime_unlock();
     sanitizer_hide_accesses(true);
     work_run(&task->work, stream->device, fibers);
@@ -83,6 +88,8 @@ static void *serve(void *argument) {
         else
             runtime_wait(&stream->has_work);
     }
+    sanitizer_release(&gone[stream->device]);
+    if (stream->blocking) sanitizer_release(&gone_blocking[stream->device]);
     forget(stream);
     fibers_shrink(&fibers, 0);
     free(fibers.all);
@@ -184,4 +191,5 @@ void queue_drain_device(int device, bool tell_sanitizer) {
     for (cudaStream_t stream = all_streams; stream; stream = stream->next)
         if (stream->device == device) add_awaited(&drain, stream->last);
     await_all(&drain, tell_sanitizer);
+    if (tell_sanitizer) sanitizer_acquire(&gone[device]);
 }

@@ -89,6 +89,7 @@ TEST(a_threads_work_outlives_it) {
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, add_on_own_stream, word), 0);
     pthread_join(thread, NULL);
+    linger();
     assert_int_equal(read_word(word), 3);
 }
 
