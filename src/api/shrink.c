@@ -32,6 +32,7 @@ static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_s
                             weft_comm_t *result) {
     weft_comm_t next = NULL;
     struct weft_survivors *survivors = NULL;
+    weft_control_prepare_shrink(elder->control);
     weft_status_t status = weft_comm_new(parent, &parent->settings, parent->device, &next);
     if (status == WEFT_OK && how.settles && weft_fault_is_aborted(&elder->progress.engine.fault))
         status = weft_fail(WEFT_ABORTED, "this rank aborted its shrink");

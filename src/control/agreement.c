@@ -262,15 +262,11 @@ static void close_session(struct weft_control *control) {
     control->session = NULL;
 }
 
-/* The other ranks may have dialled this one already, and taken its last descriptors. */
-static weft_status_t open_succession(struct weft_control *control, struct succession **opened) {
-    weft_status_t status = weft_succession_open(control, opened);
-    if (status != WEFT_SYSTEM_ERROR) return status;
+void weft_control_prepare_shrink(struct weft_control *control) {
+    enum { FOR_A_START = 16 };
     pthread_mutex_lock(&control->lock);
-    if (!weft_has_descriptors(2)) weft_link_make_room(control);
-    bool has_made_room = control->has_made_room;
+    if (!weft_has_descriptors(FOR_A_START)) weft_link_make_room(control);
     pthread_mutex_unlock(&control->lock);
-    return has_made_room ? weft_succession_open(control, opened) : status;
 }
 
 weft_status_t weft_control_agree(struct weft_control *control, const struct weft_shrinking *shrinking,
@@ -288,7 +284,7 @@ weft_status_t weft_control_agree(struct weft_control *control, const struct weft
                                 .coordinator = -1,
                                 .told_hearsay_to = -1,
                                 .awaited = -1};
-    weft_status_t status = open_succession(control, &session->succession);
+    weft_status_t status = weft_succession_open(control, &session->succession);
     char cause[WEFT_MESSAGE_BYTES];
     pthread_mutex_lock(&control->lock);
     if (status == WEFT_OK && control->session)

@@ -118,6 +118,9 @@ void weft_control_close(struct weft_control *control);
 /* Raises the fault here and, if it is the first, on every rank. */
 void weft_control_fail(struct weft_control *control, weft_status_t status, const char *message);
 
+/* Raises the limit on descriptors if few are left, as when the other ranks have already dialled this one. */
+void weft_control_prepare_shrink(struct weft_control *control);
+
 struct weft_shrinking {
     const int *excluded; /* ranks that are not waited for; the same set on all others */
     int nexcluded;
