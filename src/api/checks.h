@@ -41,11 +41,18 @@ static inline uintptr_t weft_granule_of(const void *pointer) {
     return ((uintptr_t)pointer >> 21) + 1;
 }
 
+/* Two share each place, so that a call's input and output cannot keep displacing each other. */
+static inline bool weft_is_known_readable(weft_comm_t comm, const void *pointer) {
+    uintptr_t granule = weft_granule_of(pointer);
+    const _Atomic uintptr_t *known = comm->readable[granule % WEFT_KNOWN_GRANULES];
+    return atomic_load_explicit(&known[0], memory_order_relaxed) == granule ||
+           atomic_load_explicit(&known[1], memory_order_relaxed) == granule;
+}
+
 static inline weft_status_t weft_check_pointer(weft_comm_t comm, const char *role, struct weft_span span) {
-    uintptr_t granule = weft_granule_of(span.start);
-    bool known =
-        atomic_load_explicit(&comm->readable[granule % WEFT_KNOWN_GRANULES], memory_order_relaxed) == granule;
-    return known || span.bytes == 0 ? WEFT_OK : weft_probe_pointer(comm, role, span.start);
+    return weft_is_known_readable(comm, span.start) || span.bytes == 0
+               ? WEFT_OK
+               : weft_probe_pointer(comm, role, span.start);
 }
 
 static inline weft_status_t weft_check_memory(weft_comm_t comm, struct weft_span input,

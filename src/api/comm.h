@@ -32,7 +32,7 @@ struct weft_comm {
     pthread_rwlock_t door; /* read by threads that hand calls over or use the GPU, and written to end it */
     bool is_ended;
 
-    _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES]; /* on the host: see weft_check_pointer() */
+    _Atomic uintptr_t readable[WEFT_KNOWN_GRANULES][2]; /* on the host: see weft_check_pointer() */
 
     pthread_mutex_t operators_lock;
     struct weft_operator *operators;

@@ -30,7 +30,9 @@ weft_status_t weft_probe_pointer(weft_comm_t comm, const char *role, const void 
             "the %s (%p) is not host memory; for a GPU's buffers, create the communicator on that GPU", role,
             pointer);
     uintptr_t granule = weft_granule_of(pointer);
-    atomic_store_explicit(&comm->readable[granule % WEFT_KNOWN_GRANULES], granule, memory_order_relaxed);
+    _Atomic uintptr_t *known = comm->readable[granule % WEFT_KNOWN_GRANULES];
+    uintptr_t earlier = atomic_exchange_explicit(&known[0], granule, memory_order_relaxed);
+    atomic_store_explicit(&known[1], earlier, memory_order_relaxed);
     return WEFT_OK;
 }
 

@@ -5,3 +5,5 @@ foreach(subject aborts arguments collectives communicators deferred failover fai
         network numerics recovery transfers)
     weft_add_test(${subject} SOURCES ${subject}.c USES test_oracle)
 endforeach()
+
+weft_add_test(pointers SOURCES pointers.c USES test_support weft_base)
