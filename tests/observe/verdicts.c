@@ -121,13 +121,15 @@ PACE(noisy, 10 * MS + noise(rank, step, 20 * MS), MS)
 PACE(late_once, 10 * MS + (rank == 0 && step == STEPS - 5) * WEFT_SECOND, MS)
 PACE(late_long_ago, 100 * MS + (rank == 2 && step < STEPS / 3) * 50 * MS, MS)
 PACE(held_up_inside, 10 * MS, rank == 4 ? 20 * MS : MS)
+PACE(unlucky_in_a_young_job, 2 * MS + (rank == 6 && step % 40 == 9) * 6 * MS, MS)
 PACE(late_by_a_trifle, WEFT_SECOND + (rank == 5) * 5 * MS, MS)
 PACE(pipeline, 10 * MS, MS, .receiving = 10 * MS * rank)
 
 static void others_are_not(void **state) {
     (void)state;
-    pace_fn *const paces[] = {even,    noisy, late_once, late_long_ago, held_up_inside, late_by_a_trifle,
-                              pipeline};
+    pace_fn *const paces[] = {
+        unlucky_in_a_young_job, even,    noisy, late_once, late_long_ago, held_up_inside,
+        late_by_a_trifle,       pipeline};
     for (size_t i = 0; i < LENGTH(paces); i++)
         if (late_rank(paces[i]) >= 0) fail_msg("pace %zu has a late rank", i);
 }

@@ -6,6 +6,9 @@ enum { FEWEST_TIMES = 3, UNKNOWN = -1 };
 
 static const int64_t horizon = 10 * WEFT_SECOND, least_lateness = 2 * WEFT_MILLISECOND;
 
+/* In all. A busy scheduler gives any rank a few time slices. */
+static const int64_t least_cost = 200 * WEFT_MILLISECOND;
+
 /* One rank's account, as its calls are walked from the newest back. */
 struct account {
     const struct weft_report *report;
@@ -106,10 +109,10 @@ static int64_t open_accounts(const struct weft_seen_comm *comm, struct account *
     return common == WEFT_NEVER ? 0 : common;
 }
 
-/* Chance makes every rank late at times. A straggler costs 2% of the time, and is either behind most of the
+/* Chance makes every rank late at times. A straggler is either behind most of the
  * hold-ups, or costs much, and far more than the usual rank. */
 static bool stands_out(const struct account *worst, int64_t usual, int64_t held, int64_t span) {
-    return worst->times >= FEWEST_TIMES && worst->lateness >= span / 50 &&
+    return worst->times >= FEWEST_TIMES && worst->lateness >= least_cost &&
            (worst->lateness >= held / 4 * 3 ||
             (worst->lateness >= span / 10 && worst->lateness / 5 >= usual));
 }
