@@ -18,6 +18,7 @@ struct weft_collective_call {
     const void *deferred_scalar; /* if NULL, a pre-multiplied sum's scalar is the next field */
     uint64_t scalar;
     struct weft_routing *routing; /* or NULL; the call's own, which its executor may change */
+    size_t input_bytes;           /* in an uneven all-to-all: up to the end of its last block */
 };
 
 struct weft_transfer_call {

@@ -74,14 +74,9 @@ weft_status_t weft_hear_complaint(const struct weft_mesh_options *options, struc
 
 /* ---- Sizes ---- */
 
-size_t weft_count_varying_bytes(const struct weft_collective_call *call, int nranks) {
-    size_t bytes = 0;
-    if (weft_moves_rows(&call->shape)) {
-        const struct weft_cargo *cargoes = call->routing->shipment.cargoes;
-        return call->routing->table.tokens *
-               (cargoes[0].columns * cargoes[0].width + cargoes[1].columns * cargoes[1].width);
-    }
-    for (int rank = 0; rank < nranks && call->input_blocks.counts && !call->routing; rank++)
-        bytes += call->input_blocks.counts[rank] * weft_type_bytes(call->shape.type);
-    return bytes;
+size_t weft_count_varying_bytes(const struct weft_collective_call *call) {
+    if (!weft_moves_rows(&call->shape)) return call->input_bytes;
+    const struct weft_cargo *cargoes = call->routing->shipment.cargoes;
+    return call->routing->table.tokens *
+           (cargoes[0].columns * cargoes[0].width + cargoes[1].columns * cargoes[1].width);
 }

@@ -10,8 +10,8 @@
  * gets some, if there are enough tokens. */
 size_t weft_cut_shipment(struct weft_routing *routing, size_t message_bytes, int copies);
 
-/* What this rank sends in an uneven all-to-all, a dispatch or a combine, as far as the host can tell. */
-size_t weft_count_varying_bytes(const struct weft_collective_call *call, int nranks);
+/* The size of the input of an uneven all-to-all, a dispatch or a combine, as far as the host can tell. */
+size_t weft_count_varying_bytes(const struct weft_collective_call *call);
 
 /* WEFT_OK for no complaint. Else the failure for all ranks, with its message. */
 weft_status_t weft_hear_complaint(const struct weft_mesh_options *options, struct weft_complaint complaint);

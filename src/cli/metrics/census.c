@@ -6,20 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* 0 if it has none, or has gone. */
-static pid_t parent_of(pid_t pid) {
-    char path[32], line[160] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_read = fd >= 0 && read(fd, line, sizeof line - 1) > 0;
-    if (fd >= 0) close(fd);
-    const char *name_end = is_read ? strrchr(line, ')') : NULL;
-    return name_end && strlen(name_end) > strlen(") S") ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10)
-                                                        : 0;
-}
-
 static bool descends_from(pid_t pid, pid_t ancestor) {
-    while (pid > 0 && pid != ancestor) pid = parent_of(pid);
+    while (pid > 0 && pid != ancestor) pid = weft_process_parent(pid);
     return pid == ancestor;
 }
 

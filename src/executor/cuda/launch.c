@@ -184,8 +184,7 @@ static weft_status_t launch_collective(struct weft_gpu_stream *stream,
         weft_set(&entry->ended, WEFT_UNTIMED);
         return WEFT_OK;
     }
-    start_record(stream, entry, recipe->kind,
-                 recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, stream->gpu->nranks));
+    start_record(stream, entry, recipe->kind, recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call));
     uint64_t signature = weft_hash_text(engine->recorder.lineage, recipe->algorithm);
     return recipe->program ? launch_run(stream, recipe, call, signature)
                            : launch_quick(stream, recipe, call, signature);

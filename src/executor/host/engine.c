@@ -75,7 +75,7 @@ static void start_record(struct weft_engine *engine, const struct weft_recipe *r
         weft_start_call(recorder, engine->entry, weft_kind_of_empty_call(recorder, &call->shape), 0);
     else
         weft_start_call(recorder, engine->entry, recipe->kind,
-                        recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call, recorder->nranks));
+                        recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call));
 }
 
 /* Returns false after a failure. A call that moves nothing is not running afterwards. */
