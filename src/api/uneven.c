@@ -106,7 +106,7 @@ static weft_status_t check_own_counts(weft_comm_t comm, struct weft_collective_c
         status = weft_check_memory(comm, (struct weft_span){call->input, input_extent},
                                    (struct weft_span){call->output, output_extent});
     if (status != WEFT_OK) return status;
-    call->input_bytes = input_extent;
+    call->input_bytes = input_extent * weft_type_bytes(call->shape.type);
     size_t given = call->input_blocks.counts[comm->rank], wanted = call->output_blocks.counts[comm->rank];
     if (given != wanted)
         return weft_refuse("rank %d sends itself a count of %zu, but expects %zu", comm->rank, given, wanted);
