@@ -156,13 +156,18 @@ INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, 
 #undef COMBINE_TWO
 }
 
+/* The general loop is kept apart, so that a short pair does not pay for setting it up. */
 #define DEFINE_COMBINE(verb, op)                                                                       \
+    __attribute__((noinline)) static void FN(verb##_any)(                                              \
+        const struct weft_reduction *reduction, const struct weft_operands *operands, size_t count) {  \
+        FN(combine_any)(op, reduction, operands, count);                                               \
+    }                                                                                                  \
     static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands, \
                          size_t count) {                                                               \
         if ((op) != WEFT_AVG && FN(is_plain_pair)(reduction, operands))                                \
             FN(combine_two)(op, operands, count);                                                      \
         else                                                                                           \
-            FN(combine_any)(op, reduction, operands, count);                                           \
+            FN(verb##_any)(reduction, operands, count);                                                \
     }
 
 static void FN(scale)(void *destination, const void *source, const void *scalar, size_t count) {

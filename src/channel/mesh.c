@@ -10,6 +10,7 @@ enum { MOST_DESCRIPTORS = 2 * WEFT_MOST_RAILS };
 
 weft_status_t weft_mesh_open(struct weft_mesh *mesh, const struct weft_mesh_options *options) {
     mesh->options = *options;
+    mesh->is_crowded = options->cluster->ranks[options->rank].crowded;
     mesh->channels = calloc((size_t)options->cluster->nranks, sizeof *mesh->channels);
     weft_status_t status = mesh->channels ? WEFT_OK : weft_fail_memory("the channels");
     if (status == WEFT_OK && options->cluster->largest_node > 1) status = weft_node_open(mesh);

@@ -49,6 +49,7 @@ struct weft_mesh {
     struct weft_channel *correspondents;             /* the word channels that either side has opened */
     struct weft_node *node;                          /* NULL if no peer shares this rank's node */
     struct weft_net *net;                            /* NULL if all do, or after a failure */
+    bool is_crowded;                                 /* a peer may need this rank's CPU */
     struct weft_suspicion suspicion;
 };
 

@@ -147,6 +147,24 @@ const void *weft_shm_read(struct weft_channel *channel, void *landing) {
     return shm->incoming == ON_LOAN ? read_loan(shm, landing) : buffer(shm, shm->incoming);
 }
 
+const void *weft_shm_peek(struct weft_channel *channel, struct weft_header wanted) {
+    struct shm_channel *shm = shm_of(channel);
+    const struct cell *cell = next_in(shm);
+    bool is_inline = wanted.bytes <= INLINE_BYTES;
+    /* The cell's second line then comes with the first, and not a trip later. */
+    if (is_inline) __builtin_prefetch(cell->bytes + wanted.bytes - 1);
+    /* Acquire: as in weft_shm_await(). */
+    if (atomic_load_explicit(&cell->number, memory_order_acquire) != (uint32_t)(shm->received + 1))
+        return NULL;
+    uint32_t word = atomic_load_explicit(&cell->place_and_length, memory_order_relaxed),
+             place = word >> LENGTH_BITS;
+    if (!weft_headers_match(wanted, (struct weft_header){cell->signature, length_of(word)}) ||
+        (is_inline ? place != IN_CELL : place >= IN_CELL))
+        return NULL;
+    shm->incoming = (uint8_t)place;
+    return is_inline ? cell->bytes : buffer(shm, place);
+}
+
 bool weft_shm_intact(struct weft_channel *channel) {
     struct shm_channel *shm = shm_of(channel);
     return shm->incoming != ON_LOAN || weft_neighbour_still_lends(shm->node, shm->neighbour);

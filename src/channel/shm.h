@@ -10,6 +10,10 @@ void weft_shm_free_channel(struct weft_channel *channel);
 
 bool weft_shm_await(struct weft_channel *channel, struct weft_header *found);
 const void *weft_shm_read(struct weft_channel *channel, void *landing);
+
+/* Awaits and reads at once. It gives NULL for anything but the wanted message, and for a loan. */
+const void *weft_shm_peek(struct weft_channel *channel, struct weft_header wanted);
+
 bool weft_shm_intact(struct weft_channel *channel);
 void weft_shm_release(struct weft_channel *channel);
 

@@ -1,7 +1,7 @@
 weft_add_part(executor
               SOURCES cut.c request.c routing.c vigil.c host/buffers.c host/correspondent.c host/engine.c
                       host/move.c host/post.c host/program.c host/progress.c host/routed.c host/rows.c host/run.c
-                      host/stall.c
+                      host/sprint.c host/stall.c
               USES weft_channel weft_kernels)
 
 # It leaves the CUDA runtime to whoever links it.

@@ -30,8 +30,7 @@ void weft_engine_free(struct weft_engine *engine) {
 static void end_stall(struct weft_engine *engine) {
     if (engine->stall.is_shown) weft_end_wait(&engine->recorder, weft_now());
     if (engine->stall.announced) weft_mesh_cancel_sleep(&engine->mesh);
-    const struct weft_mesh_options *options = &engine->mesh.options;
-    engine->stall = (struct weft_stall){.wait.crowded = options->cluster->ranks[options->rank].crowded};
+    engine->stall = (struct weft_stall){.wait.crowded = engine->mesh.is_crowded};
     weft_vigil_end(&engine->of_all, &engine->lookout);
 }
 
@@ -68,28 +67,33 @@ static bool succeeds(struct weft_engine *engine, weft_status_t status) {
     return status == WEFT_OK;
 }
 
-static void start_record(struct weft_engine *engine, const struct weft_recipe *recipe,
-                         const struct weft_collective_call *call) {
+/* Enters the call in the ledger, and finds its recipe, which is NULL if it moves nothing. Returns false after
+ * a failure. */
+static inline __attribute__((always_inline)) bool enter_collective(struct weft_engine *engine,
+                                                                   struct weft_collective_call *call,
+                                                                   const struct weft_recipe **found) {
     struct weft_recorder *recorder = &engine->recorder;
-    if (!recipe)
+    if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
+    engine->entry = weft_enter_collective(recorder, &call->shape, call->signature);
+    if (weft_moves_nothing(&call->shape)) {
+        atomic_store_explicit(&engine->last_algorithm, "", memory_order_relaxed);
         weft_start_call(recorder, engine->entry, weft_kind_of_empty_call(recorder, &call->shape), 0);
-    else
-        weft_start_call(recorder, engine->entry, recipe->kind,
-                        recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call));
+        return *found = NULL, true;
+    }
+    weft_status_t status = engine->find_recipe(engine->recipes, call, found);
+    if (status == WEFT_OK && call->routing) status = weft_routed_start(&engine->run, *found, call);
+    if (!succeeds(engine, status)) return false;
+    const struct weft_recipe *recipe = *found;
+    atomic_store_explicit(&engine->last_algorithm, recipe->algorithm, memory_order_relaxed);
+    weft_start_call(recorder, engine->entry, recipe->kind,
+                    recipe->bytes ? recipe->bytes : weft_count_varying_bytes(call));
+    return true;
 }
 
-/* Returns false after a failure. A call that moves nothing is not running afterwards. */
-static inline __attribute__((always_inline)) bool start_collective(struct weft_engine *engine,
-                                                                   struct weft_collective_call *call) {
-    if (weft_fault_status(&engine->fault) != WEFT_OK) return false;
-    engine->entry = weft_enter_collective(&engine->recorder, &call->shape, call->signature);
-    const struct weft_recipe *recipe = NULL;
-    weft_status_t status =
-        weft_moves_nothing(&call->shape) ? WEFT_OK : engine->find_recipe(engine->recipes, call, &recipe);
-    if (status == WEFT_OK && recipe && call->routing) status = weft_routed_start(&engine->run, recipe, call);
-    if (!succeeds(engine, status)) return false;
-    atomic_store_explicit(&engine->last_algorithm, recipe ? recipe->algorithm : "", memory_order_relaxed);
-    start_record(engine, recipe, call);
+/* A call that moves nothing is not running afterwards. */
+static bool start_collective(struct weft_engine *engine, struct weft_collective_call *call) {
+    const struct weft_recipe *recipe;
+    if (!enter_collective(engine, call, &recipe)) return false;
     if (recipe) weft_run_start(&engine->run, recipe, call, engine->recorder.lineage);
     engine->running = recipe != NULL;
     return true;
@@ -97,19 +101,23 @@ static inline __attribute__((always_inline)) bool start_collective(struct weft_e
 
 bool weft_engine_sprint(struct weft_engine *engine, struct weft_queue *operations) {
     struct weft_operation *operation = operations->first;
+    struct weft_collective_call *call = &operation->collective;
+    const struct weft_recipe *recipe;
     if (operation->next || operation->chore || !operation->is_collective || engine->mesh.net ||
-        atomic_load_explicit(&engine->has_news, memory_order_relaxed) ||
-        weft_moves_nothing(&operation->collective.shape) || !start_collective(engine, &operation->collective))
+        atomic_load_explicit(&engine->has_news, memory_order_relaxed) || weft_moves_nothing(&call->shape) ||
+        !enter_collective(engine, call, &recipe))
         return false;
-    if (!engine->run.recipe->is_small || !weft_move_sprint(&engine->run)) {
-        weft_queue_join(&engine->collectives, operations);
-        end_stall(engine);
-        return false;
+    if (!recipe->sprints) {
+        weft_run_start(&engine->run, recipe, call, engine->recorder.lineage);
+    } else if (weft_run_sprint(&engine->run, recipe, call, engine->recorder.lineage)) {
+        weft_end_call(&engine->recorder, engine->entry);
+        weft_mesh_wake_peers(&engine->mesh);
+        return true;
     }
-    engine->running = false;
-    weft_end_call(&engine->recorder, engine->entry);
-    weft_mesh_wake_peers(&engine->mesh);
-    return true;
+    engine->running = true;
+    weft_queue_join(&engine->collectives, operations);
+    end_stall(engine);
+    return false;
 }
 
 static bool advance_collective(struct weft_engine *engine) {

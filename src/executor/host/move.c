@@ -11,7 +11,6 @@ struct act {
     int lane;
     int nsources, ndestinations;
     bool plain;      /* one block, of a call that is neither uneven nor pre-multiplied */
-    bool small;      /* and the whole of it, which is too short to be lent or streamed */
     char **messages; /* of peers; NULL for a destination that borrows */
     void **pointers; /* for the kernel */
 
@@ -41,7 +40,6 @@ INLINE size_t block_length(const struct act *act, int block) {
 INLINE size_t slice_length(const struct act *act, int index) {
     const struct weft_move *move = act->move;
     const struct weft_schedule *schedule = &act->recipe->program->schedule;
-    if (act->small) return block_length(act, move->block);
     size_t length = block_length(
         act, index == 0 ? move->block : weft_block_of(schedule, &move->step->blocks, index, move->turn));
     if (length <= act->first) return 0;
@@ -111,8 +109,8 @@ INLINE int find_unready(const struct act *act) {
 INLINE const void *lendable(const struct act *act) {
     const struct weft_move *move = act->move;
     enum weft_lending lending = move->step->lending;
-    if (act->small || act->count * act->recipe->widths[WEFT_RAW] <= WEFT_NEVER_LENT_BYTES ||
-        lending == WEFT_LEND_NEVER || (lending == WEFT_LEND_OUT_OF_PLACE && act->run->in_place))
+    if (act->count * act->recipe->widths[WEFT_RAW] <= WEFT_NEVER_LENT_BYTES || lending == WEFT_LEND_NEVER ||
+        (lending == WEFT_LEND_OUT_OF_PLACE && act->run->in_place))
         return NULL;
     if (move->writes_output) return locate(act, move->destinations, 0);
     return !act->plain && act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
@@ -195,7 +193,7 @@ INLINE void process_block(const struct act *act, int index, size_t done, size_t 
 INLINE void process(const struct act *act, bool lent) {
     const struct weft_move *move = act->move;
     /* In place, the output's lines have just been read and are in the cache anyway. */
-    bool stream = !act->small && act->recipe->streams && move->writes_output && !lent && !act->run->in_place;
+    bool stream = act->recipe->streams && move->writes_output && !lent && !act->run->in_place;
     size_t done = 0;
     for (int index = 0; index < count_blocks(act); index++) {
         size_t count = act->plain ? act->count : slice_length(act, index);
@@ -210,15 +208,14 @@ INLINE bool try_act(struct act act) {
     struct weft_cursor *cursor = &run->cursors[act.lane];
     const struct weft_move *move = act.move = cursor->move;
     act.recipe = run->recipe;
-    act.first = act.small ? 0 : cursor->slice * act.recipe->cut.slice;
+    act.first = cursor->slice * act.recipe->cut.slice;
     act.signature = run->signature;
     for (int index = 0; index < count_blocks(&act); index++) act.count += slice_length(&act, index);
-    if (!act.small && act.count == 0 && cursor->slice > 0) return true;
+    if (act.count == 0 && cursor->slice > 0) return true;
     /* Only the two ends know such a block's length, so it goes where the other end checks it. */
     if (!act.plain && run->call->shape.collective == WEFT_ALL_TO_ALL_V)
         act.signature += block_length(&act, move->block);
-    if (!act.small && act.nsources == 1 && move->copies && move->writes_output && count_blocks(&act) == 1 &&
-        act.count > 0)
+    if (act.nsources == 1 && move->copies && move->writes_output && count_blocks(&act) == 1 && act.count > 0)
         act.landing = locate(&act, move->destinations, 0);
 
     bool lent = false;
@@ -229,12 +226,12 @@ INLINE bool try_act(struct act act) {
 }
 
 /* The commonest moves are compiled once more with their shape known, which removes the loops. */
-#define DEFINE_PLAIN(sources, destinations)                                                               \
-    static bool try_##sources##_to_##destinations(struct weft_run *run, int lane) {                       \
-        char *messages[(sources) + (destinations)] = {0};                                                 \
-        void *pointers[(sources) + (destinations)];                                                       \
-        return try_act(                                                                                   \
-            (struct act){run, lane, sources, destinations, true, false, messages, .pointers = pointers}); \
+#define DEFINE_PLAIN(sources, destinations)                                                        \
+    static bool try_##sources##_to_##destinations(struct weft_run *run, int lane) {                \
+        char *messages[(sources) + (destinations)] = {0};                                          \
+        void *pointers[(sources) + (destinations)];                                                \
+        return try_act(                                                                            \
+            (struct act){run, lane, sources, destinations, true, messages, .pointers = pointers}); \
     }
 
 DEFINE_PLAIN(1, 1)
@@ -245,7 +242,7 @@ DEFINE_PLAIN(2, 2)
 static bool try_any(struct weft_run *run, int lane) {
     const struct weft_move *move = run->cursors[lane].move;
     void **space = run->pointers.start;
-    return try_act((struct act){run, lane, move->nsources, move->ndestinations, false, false, (char **)space,
+    return try_act((struct act){run, lane, move->nsources, move->ndestinations, false, (char **)space,
                                 .pointers = space + run->recipe->program->widest_move});
 }
 
@@ -255,34 +252,4 @@ bool weft_move_try(struct weft_run *run, int lane) {
         return weft_moves_rows(&run->call->shape) ? weft_move_try_rows(run, lane) : try_any(run, lane);
     if (move->nsources == 1) return move->ndestinations == 1 ? try_1_to_1(run, lane) : try_1_to_2(run, lane);
     return move->ndestinations == 1 ? try_2_to_1(run, lane) : try_2_to_2(run, lane);
-}
-
-/* ---- Small calls ---- */
-
-/* A peer that is on time answers within this. */
-enum { SPRINT_SPINS = 24 };
-
-INLINE bool sprint_move(struct weft_run *run, int nsources, int ndestinations) {
-    char *messages[4] = {0};
-    void *pointers[4];
-    for (struct weft_wait wait = {0};; weft_wait_spin(&wait)) {
-        if (try_act(
-                (struct act){run, 0, nsources, ndestinations, true, true, messages, .pointers = pointers}))
-            return true;
-        if (wait.spins == SPRINT_SPINS || run->mesh->suspicion.status != WEFT_OK) return false;
-    }
-}
-
-INLINE bool sprint_any_move(struct weft_run *run, const struct weft_move *move) {
-    if (move->nsources == 1)
-        return move->ndestinations == 1 ? sprint_move(run, 1, 1) : sprint_move(run, 1, 2);
-    return move->ndestinations == 1 ? sprint_move(run, 2, 1) : sprint_move(run, 2, 2);
-}
-
-bool weft_move_sprint(struct weft_run *run) {
-    struct weft_cursor *cursor = run->cursors;
-    for (const struct weft_move *end = run->recipe->program->lanes->end; cursor->move < end; cursor->move++) {
-        if (!sprint_any_move(run, cursor->move)) return false;
-    }
-    return run->mesh->suspicion.status == WEFT_OK;
 }

@@ -6,21 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Beyond this, the fast path gains nothing, and a loan may. */
-enum { LONGEST_SMALL_SLICE = 8 << 10 };
-
-static bool is_small(const struct weft_recipe *recipe, const struct weft_collective_call *call,
-                     const struct weft_cluster *cluster) {
-    const struct weft_program *program = recipe->program;
-    bool is = cluster->nnodes == 1 && cluster->ranks_per_cpu <= 1 && program->nlanes == 1 &&
-              recipe->cut.nslices == 1 &&
-              recipe->cut.slice * recipe->widths[WEFT_RAW] <= LONGEST_SMALL_SLICE && !call->shape.uneven &&
-              !call->shape.premultiplied && !call->routing;
-    for (const struct weft_move *move = program->lanes->first; is && move < program->lanes->end; move++)
-        is = move->nblocks == 1 && move->nsources <= 2 && move->ndestinations <= 2;
-    return is;
-}
-
 void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collective_call *call,
                           size_t message_bytes, const struct weft_kernels *kernels,
                           const struct weft_cluster *cluster) {
@@ -34,7 +19,9 @@ void weft_recipe_complete(struct weft_recipe *recipe, const struct weft_collecti
                                   recipe->cut.slice * WEFT_MAX_LANES + (size_t)recipe->program->copies);
     recipe->scratch_bytes = recipe->cut.slice * partial;
     recipe->message_bytes = message_bytes;
-    recipe->is_small = is_small(recipe, call, cluster);
+    recipe->input_stride = weft_input_is_one_block(call->shape.collective) ? 0 : recipe->cut.block;
+    recipe->output_stride = weft_output_is_one_block(call->shape.collective) ? 0 : recipe->cut.block;
+    recipe->sprints = weft_can_sprint(recipe, call, cluster);
     recipe->streams = weft_outgrows_cache(cluster, recipe->cut.total * width);
 }
 
@@ -50,11 +37,8 @@ static bool reserve(struct weft_space *space, size_t bytes) {
 
 static void lay_out(struct weft_run *run) {
     const struct weft_collective_call *call = run->call;
-    enum weft_collective collective = call->shape.collective;
-    size_t block = run->recipe->cut.block;
-    bool one_in = weft_input_is_one_block(collective), one_out = weft_output_is_one_block(collective);
-    run->input = (struct weft_side){(char *)call->input, one_in ? 0 : block, call->input_blocks};
-    run->output = (struct weft_side){call->output, one_out ? 0 : block, call->output_blocks};
+    run->input = (struct weft_side){(char *)call->input, run->recipe->input_stride, call->input_blocks};
+    run->output = (struct weft_side){call->output, run->recipe->output_stride, call->output_blocks};
     /* Where one side is a single block, no algorithm's lending depends on it. */
     run->in_place = call->input == call->output;
     run->plain = !call->shape.uneven && !call->shape.premultiplied;

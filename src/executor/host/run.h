@@ -15,12 +15,13 @@ struct weft_recipe {
     weft_combine_fn *combine; /* NULL if nothing is reduced */
     size_t widths[3];         /* of an element in each form */
     struct weft_cut cut;
+    size_t input_stride, output_stride; /* as in struct weft_side */
     size_t message_bytes;
     size_t scratch_bytes; /* of one block */
     size_t bytes;         /* for the ledger; 0 if they vary from call to call */
     int kind;             /* in the ledger */
-    bool is_small;        /* one short slice on one lane, of plain moves in shared memory */
-    bool streams;         /* the output is too large to be worth caching */
+    bool sprints;
+    bool streams; /* the output is too large to be worth caching */
 };
 
 /* An input and an output of this size, of all the ranks that may share the cache. */
@@ -91,13 +92,19 @@ void weft_run_free(struct weft_run *run);
 /* Runs a lane's current move if its peers are ready. */
 bool weft_move_try(struct weft_run *run, int lane);
 
-/* For a run that has just started, and whose recipe `is_small`: runs its moves while its peers keep up.
- * Returns whether that was all of them. If not, it is to be advanced as any other. */
-bool weft_move_sprint(struct weft_run *run);
-
 /* `length` is the block's, in an uneven all-to-all. */
 __attribute__((cold)) void weft_move_report_mismatch(const struct weft_run *run, int peer,
                                                      struct weft_header found, size_t length);
+
+/* ---- sprint.c ---- */
+
+bool weft_can_sprint(const struct weft_recipe *recipe, const struct weft_collective_call *call,
+                     const struct weft_cluster *cluster);
+
+/* In place of weft_run_start(), for a recipe that `sprints`: runs the moves while the peers keep up. Returns
+ * whether that was all of them. If not, the run is to be advanced as any other. */
+bool weft_run_sprint(struct weft_run *run, const struct weft_recipe *recipe,
+                     const struct weft_collective_call *call, uint64_t lineage);
 
 /* ---- rows.c ---- */
 
