@@ -20,6 +20,18 @@ INLINE half_vector narrow_to_halves(u32v v) {
                                          _mm256_extracti128_si256((__m256i)v, 1));
 }
 
+INLINE half_vector low_half(u32v v) {
+    return (half_vector)_mm256_castsi256_si128((__m256i)v);
+}
+
+INLINE half_vector high_half(u32v v) {
+    return (half_vector)_mm256_extracti128_si256((__m256i)v, 1);
+}
+
+INLINE u32v join_halves(half_vector low, half_vector high) {
+    return (u32v)_mm256_set_m128i((__m128i)high, (__m128i)low);
+}
+
 INLINE u32v widen_bytes(quarter_vector v) {
     return (u32v)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((long long)v));
 }

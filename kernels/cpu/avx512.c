@@ -24,6 +24,18 @@ INLINE half_vector narrow_to_halves(u32v v) {
     return __builtin_convertvector(v, half_vector);
 }
 
+INLINE half_vector low_half(u32v v) {
+    return (half_vector)_mm512_castsi512_si256((__m512i)v);
+}
+
+INLINE half_vector high_half(u32v v) {
+    return (half_vector)_mm512_extracti64x4_epi64((__m512i)v, 1);
+}
+
+INLINE u32v join_halves(half_vector low, half_vector high) {
+    return (u32v)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
+}
+
 INLINE u32v widen_bytes(quarter_vector v) {
     return (u32v)_mm512_cvtepu8_epi32((__m128i)v);
 }

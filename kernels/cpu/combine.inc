@@ -3,7 +3,8 @@
  *   NAME, ELEMENT   a suffix for the functions, and an integer type as wide as one element
  *   PACKED, SUM     vectors of elements and of their accumulators, with equally many lanes
  *   WIDEN, NARROW   the conversions between the two
- *   REAL or WRAPS   a float accumulator's scalar type, or the unsigned vector in which integers wrap
+ *   SPLIT, JOIN     optionally, the same between a full vector of elements and two SUMs, in any order of
+ * lanes REAL or WRAPS   a float accumulator's scalar type, or the unsigned vector in which integers wrap
  */
 #define FN(verb) PASTE(verb, NAME)
 #define LANES (sizeof(PACKED) / sizeof(ELEMENT))
@@ -122,53 +123,110 @@ INLINE void FN(combine_any)(weft_op_t op, const struct weft_reduction *shared_re
         FN(combine_vectors)(op, &reduction, &operands, at, 1, count - at < LANES ? count - at : LANES);
 }
 
-/* The common case: two sources and at most two destinations, all of plain elements. */
-INLINE bool FN(is_plain_pair)(const struct weft_reduction *reduction, const struct weft_operands *operands) {
-    return operands->nsources == 2 && operands->ndestinations <= 2 &&
-           (reduction->partial_bytes == sizeof(ELEMENT) ||
-            (operands->forms[0] == WEFT_RAW && operands->forms[1] == WEFT_RAW &&
-             operands->result == WEFT_FINAL));
+/* ---- The common case: a few sources and at most two destinations, all of plain elements ---- */
+
+INLINE bool FN(is_plain)(weft_op_t op, const struct weft_reduction *reduction,
+                         const struct weft_operands *operands, int nsources) {
+    if (operands->nsources != nsources || operands->ndestinations > 2) return false;
+    if (op != WEFT_AVG && reduction->partial_bytes == sizeof(ELEMENT)) return true;
+    bool is_plain = operands->result == WEFT_FINAL;
+    EACH_SOURCE is_plain &= operands->forms[i] == WEFT_RAW;
+    return is_plain;
 }
 
-INLINE void FN(combine_two)(weft_op_t op, const struct weft_operands *operands, size_t count) {
-    const void *left = operands->sources[0], *right = operands->sources[1];
-    void *first = operands->destinations[0],
-         *second = operands->ndestinations > 1 ? operands->destinations[1] : NULL;
-    bool stream = operands->stream;
-    size_t at = 0, lanes = stream ? bytes_to_boundary(first) / sizeof(ELEMENT) % LANES : 0;
-#define COMBINE_TWO(lanes, stream)                                                                    \
-    do {                                                                                              \
-        PACKED packed = NARROW(FN(apply)(op, FN(load)(left, at, lanes), FN(load)(right, at, lanes))); \
-        FN(store)(first, at, lanes, packed, stream);                                                  \
-        if (second) FN(store)(second, at, lanes, packed, false);                                      \
-        at += (lanes);                                                                                \
-    } while (0)
-    if (lanes > 0 && lanes < count) COMBINE_TWO(lanes, false);
-    while ((count - at) * sizeof(ELEMENT) > PREFETCH_BYTES) {
-        __builtin_prefetch((const char *)left + at * sizeof(ELEMENT) + PREFETCH_BYTES);
-        __builtin_prefetch((const char *)right + at * sizeof(ELEMENT) + PREFETCH_BYTES);
-        prefetch_destinations(first, second, at * sizeof(ELEMENT), stream);
-        COMBINE_TWO(LANES, stream);
-        COMBINE_TWO(LANES, stream);
+INLINE SUM FN(fold)(weft_op_t op, const struct weft_reduction *reduction, SUM *terms, int nsources) {
+#ifdef REAL
+    if (op == WEFT_AVG) EACH_SOURCE terms[i] *= (REAL)weft_average_scale(reduction);
+#endif
+    SUM sum = FN(apply)(op, terms[0], terms[1]);
+    if (nsources > 2) sum = FN(apply)(op, sum, nsources > 3 ? FN(apply)(op, terms[2], terms[3]) : terms[2]);
+#ifdef REAL
+    if (op == WEFT_AVG) sum = FN(finish_average)(reduction, sum);
+#endif
+    (void)reduction;
+    return sum;
+}
+
+#ifdef SPLIT
+#define STEP u32v
+INLINE STEP FN(fold_step)(weft_op_t op, const struct weft_reduction *reduction, const STEP *steps,
+                          int nsources) {
+    SUM firsts[FEW_SOURCES], seconds[FEW_SOURCES];
+    EACH_SOURCE SPLIT(steps[i], &firsts[i], &seconds[i]);
+    return JOIN(FN(fold)(op, reduction, firsts, nsources), FN(fold)(op, reduction, seconds, nsources));
+}
+#else
+#define STEP PACKED
+INLINE STEP FN(fold_step)(weft_op_t op, const struct weft_reduction *reduction, const STEP *steps,
+                          int nsources) {
+    SUM terms[FEW_SOURCES];
+    EACH_SOURCE terms[i] = WIDEN(steps[i]);
+    return NARROW(FN(fold)(op, reduction, terms, nsources));
+}
+#endif
+
+INLINE void FN(combine_step)(weft_op_t op, const struct weft_reduction *reduction, const struct few *few,
+                             int nsources, size_t at, size_t bytes, bool stream) {
+    STEP steps[FEW_SOURCES];
+    EACH_SOURCE load_lanes(&steps[i], sizeof(STEP), few->sources[i] + at, bytes);
+    STEP result = FN(fold_step)(op, reduction, steps, nsources);
+    store_lanes(few->first + at, bytes, &result, sizeof result, stream);
+    if (few->second) store_lanes(few->second + at, bytes, &result, sizeof result, false);
+}
+
+INLINE void FN(combine_line)(weft_op_t op, const struct weft_reduction *reduction, const struct few *few,
+                             int nsources, size_t at, bool stream) {
+    prefetch_few(few, nsources, at, stream);
+#pragma GCC unroll 2
+    for (size_t i = 0; i < WEFT_LINE_BYTES; i += sizeof(STEP))
+        FN(combine_step)(op, reduction, few, nsources, at + i, sizeof(STEP), stream);
+}
+
+/* What streams is a slice of something long, so it looks ahead into the next. */
+INLINE void FN(combine_few)(weft_op_t op, const struct weft_reduction *shared_reduction,
+                            const struct weft_operands *operands, int nsources, size_t count) {
+    const struct weft_reduction reduction = *shared_reduction;
+    const struct few few = few_of(operands, nsources);
+    size_t bytes = count * sizeof(ELEMENT), head = bytes_to_boundary(few.first), at = 0;
+    if (sizeof(STEP) == VECTOR_BYTES && operands->stream && head % sizeof(ELEMENT) == 0 && head < bytes) {
+        if (head > 0) FN(combine_step)(op, &reduction, &few, nsources, 0, head, false);
+        for (at = head; bytes - at >= WEFT_LINE_BYTES; at += WEFT_LINE_BYTES)
+            FN(combine_line)(op, &reduction, &few, nsources, at, true);
     }
-    while (count - at >= LANES) COMBINE_TWO(LANES, stream);
-    if ((lanes = count - at) > 0) COMBINE_TWO(lanes, false);
-#undef COMBINE_TWO
+    for (; bytes - at > PREFETCH_BYTES; at += WEFT_LINE_BYTES)
+        FN(combine_line)(op, &reduction, &few, nsources, at, false);
+    for (; bytes - at >= sizeof(STEP); at += sizeof(STEP))
+        FN(combine_step)(op, &reduction, &few, nsources, at, sizeof(STEP), false);
+    if (at < bytes) FN(combine_step)(op, &reduction, &few, nsources, at, bytes - at, false);
 }
 
-/* The general loop is kept apart, so that a short pair does not pay for setting it up. */
+/* Only the sums that training makes are worth the code for more than a pair. */
+#ifdef REAL
+#define HAS_FEW(op) ((op) == WEFT_SUM && (sizeof(ELEMENT) == 2 || sizeof(ELEMENT) == 4))
+#else
+#define HAS_FEW(op) false
+#endif
+
+/* All but a pair are kept apart, so that a short pair does not pay for setting them up. */
 #define DEFINE_COMBINE(verb, op)                                                                       \
-    __attribute__((noinline)) static void FN(verb##_any)(                                              \
+    __attribute__((noinline)) static void FN(verb##_many)(                                             \
         const struct weft_reduction *reduction, const struct weft_operands *operands, size_t count) {  \
-        FN(combine_any)(op, reduction, operands, count);                                               \
+        if (HAS_FEW(op) && FN(is_plain)(op, reduction, operands, 3))                                   \
+            FN(combine_few)(op, reduction, operands, 3, count);                                        \
+        else if (HAS_FEW(op) && FN(is_plain)(op, reduction, operands, 4))                              \
+            FN(combine_few)(op, reduction, operands, 4, count);                                        \
+        else                                                                                           \
+            FN(combine_any)(op, reduction, operands, count);                                           \
     }                                                                                                  \
     static void FN(verb)(const struct weft_reduction *reduction, const struct weft_operands *operands, \
                          size_t count) {                                                               \
-        if ((op) != WEFT_AVG && FN(is_plain_pair)(reduction, operands))                                \
-            FN(combine_two)(op, operands, count);                                                      \
+        if (FN(is_plain)(op, reduction, operands, 2))                                                  \
+            FN(combine_few)(op, reduction, operands, 2, count);                                        \
         else                                                                                           \
-            FN(verb##_any)(reduction, operands, count);                                                \
+            FN(verb##_many)(reduction, operands, count);                                               \
     }
+
+/* ---- Scaling and weighing ---- */
 
 static void FN(scale)(void *destination, const void *source, const void *scalar, size_t count) {
     ELEMENT factors[LANES];
@@ -225,6 +283,10 @@ static const struct type_kernels FN(kernels) = {
 #endif
 
 #undef DEFINE_COMBINE
+#undef HAS_FEW
+#undef STEP
+#undef SPLIT
+#undef JOIN
 #undef FN
 #undef LANES
 #undef NAME

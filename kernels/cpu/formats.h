@@ -26,12 +26,37 @@ INLINE half_vector narrow_f16(f32v v) {
     return floats_to_halves(canonical_f32(v));
 }
 
+INLINE void split_f16(u32v v, f32v *first, f32v *second) {
+    *first = halves_to_floats(low_half(v));
+    *second = halves_to_floats(high_half(v));
+}
+
+INLINE u32v join_f16(f32v first, f32v second) {
+    return join_halves(narrow_f16(first), narrow_f16(second));
+}
+
 INLINE f32v widen_bf16(half_vector v) {
     return (f32v)(widen_halves(v) << 16);
 }
 
+/* The result is each lane's upper half. */
+INLINE u32v round_to_bf16(f32v v) {
+    u32v bits = (u32v)v;
+    return SELECT(IS_NAN(v), (u32v){0} + INT32_MAX, bits + INT16_MAX + ((bits >> 16) & 1));
+}
+
 INLINE half_vector narrow_bf16(f32v v) {
-    return narrow_to_halves(SELECT(IS_NAN(v), (u32v){0} + INT16_MAX, round_off((u32v)v, 16)));
+    return narrow_to_halves(round_to_bf16(v) >> 16);
+}
+
+/* Into the even and the odd elements, so that none leaves its lane. */
+INLINE void split_bf16(u32v v, f32v *even, f32v *odd) {
+    *even = (f32v)(v << 16);
+    *odd = (f32v)(v & ~(unsigned)UINT16_MAX);
+}
+
+INLINE u32v join_bf16(f32v even, f32v odd) {
+    return round_to_bf16(even) >> 16 | (round_to_bf16(odd) & ~(unsigned)UINT16_MAX);
 }
 
 INLINE f32v widen_f8(quarter_vector v, int fraction_bits, int bias, int first_special) {

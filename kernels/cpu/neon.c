@@ -19,6 +19,18 @@ INLINE half_vector narrow_to_halves(u32v v) {
     return (half_vector)vmovn_u32((uint32x4_t)v);
 }
 
+INLINE half_vector low_half(u32v v) {
+    return (half_vector)vget_low_u16((uint16x8_t)v);
+}
+
+INLINE half_vector high_half(u32v v) {
+    return (half_vector)vget_high_u16((uint16x8_t)v);
+}
+
+INLINE u32v join_halves(half_vector low, half_vector high) {
+    return (u32v)vcombine_u16((uint16x4_t)low, (uint16x4_t)high);
+}
+
 INLINE u32v widen_bytes(quarter_vector v) {
     return __builtin_convertvector(v, u32v);
 }

@@ -8,13 +8,31 @@
 
 /* ---- Memory ---- */
 
-/* Lines from another core take longer to come than the hardware looks ahead. */
-enum { PREFETCH_BYTES = 1024 };
+/* Lines from another core take longer to come than the hardware looks ahead. Cores with the widest vectors
+ * keep more of them under way. */
+enum { PREFETCH_BYTES = VECTOR_BYTES == 64 ? 4096 : 1024, WRITE_PREFETCH_BYTES = 512 };
 
-/* At least PREFETCH_BYTES of each place remain after `at`. `second` may be NULL. */
-INLINE void prefetch_destinations(const char *first, const char *second, size_t at, bool stream) {
-    if (!stream) weft_prefetch_to_write(first + at + PREFETCH_BYTES / 2);
-    if (second) weft_prefetch_to_write(second + at + PREFETCH_BYTES / 2);
+enum { FEW_SOURCES = 4 };
+
+#define EACH_SOURCE _Pragma("GCC unroll 4") for (int i = 0; i < nsources; i++)
+
+/* Operands in a form that stays in registers. */
+struct few {
+    const char *sources[FEW_SOURCES];
+    char *first, *second; /* the second may be NULL */
+};
+
+INLINE struct few few_of(const struct weft_operands *operands, int nsources) {
+    struct few few = {.first = operands->destinations[0],
+                      .second = operands->ndestinations > 1 ? operands->destinations[1] : NULL};
+    EACH_SOURCE few.sources[i] = operands->sources[i];
+    return few;
+}
+
+INLINE void prefetch_few(const struct few *few, int nsources, size_t at, bool stream) {
+    EACH_SOURCE __builtin_prefetch(few->sources[i] + at + PREFETCH_BYTES);
+    if (!stream) weft_prefetch_to_write(few->first + at + WRITE_PREFETCH_BYTES);
+    if (few->second) weft_prefetch_to_write(few->second + at + WRITE_PREFETCH_BYTES);
 }
 
 INLINE size_t bytes_to_boundary(const void *pointer) {
@@ -126,6 +144,8 @@ enum { SUMMED_VECTORS = 4, WEIGHED_VECTORS = 8 };
 #define SUM f32v
 #define WIDEN halves_to_floats
 #define NARROW narrow_f16
+#define SPLIT split_f16
+#define JOIN join_f16
 #define REAL float
 #include "kernels/cpu/combine.inc"
 
@@ -153,6 +173,8 @@ enum { SUMMED_VECTORS = 4, WEIGHED_VECTORS = 8 };
 #define SUM f32v
 #define WIDEN widen_bf16
 #define NARROW narrow_bf16
+#define SPLIT split_bf16
+#define JOIN join_bf16
 #define REAL float
 #include "kernels/cpu/combine.inc"
 
@@ -206,9 +228,8 @@ INLINE void copy_vector(char *first, char *second, const char *from, size_t at, 
 INLINE void copy_vectors(char *first, char *second, const char *from, size_t bytes, bool stream) {
     size_t at = bytes_to_boundary(first);
     if (at > 0) copy_vector(first, second, from, 0, false);
-    for (; bytes - at > PREFETCH_BYTES; at += WEFT_LINE_BYTES) {
-        __builtin_prefetch(from + at + PREFETCH_BYTES);
-        prefetch_destinations(first, second, at, stream);
+    for (; bytes - at > (stream ? WEFT_LINE_BYTES : PREFETCH_BYTES); at += WEFT_LINE_BYTES) {
+        prefetch_few(&(struct few){{from}, first, second}, 1, at, stream);
 #pragma GCC unroll 4
         for (size_t i = 0; i < WEFT_LINE_BYTES; i += VECTOR_BYTES)
             copy_vector(first, second, from, at + i, stream);
@@ -228,13 +249,13 @@ __attribute__((noinline)) static void copy_ahead(char *first, char *second, cons
 
 /* memcpy is as fast while all is in the first cache, but does not look ahead for another core's lines. */
 static void copy(const struct weft_operands *operands, size_t bytes) {
-    enum { SHORTEST_AHEAD = 32 << 10 };
+    enum { SHORTEST_STREAM = 1 << 10, SHORTEST_AHEAD = 32 << 10 };
     const char *from = operands->sources[0];
     for (int d = 0; d < operands->ndestinations; d++) {
         char *to = operands->destinations[d];
         bool stream = d == 0 && operands->stream;
         if (to == from) continue;
-        if (bytes < (stream ? PREFETCH_BYTES : SHORTEST_AHEAD)) {
+        if (bytes < (stream ? SHORTEST_STREAM : SHORTEST_AHEAD)) {
             memcpy(to, from, bytes);
             continue;
         }

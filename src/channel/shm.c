@@ -152,7 +152,7 @@ const void *weft_shm_peek(struct weft_channel *channel, struct weft_header wante
     const struct cell *cell = next_in(shm);
     bool is_inline = wanted.bytes <= INLINE_BYTES;
     /* The cell's second line then comes with the first, and not a trip later. */
-    if (is_inline) __builtin_prefetch(cell->bytes + wanted.bytes - 1);
+    if (is_inline) __builtin_prefetch((const char *)cell + offsetof(struct cell, bytes) + wanted.bytes - 1);
     /* Acquire: as in weft_shm_await(). */
     if (atomic_load_explicit(&cell->number, memory_order_acquire) != (uint32_t)(shm->received + 1))
         return NULL;

@@ -15,6 +15,13 @@ struct weft_cut {
     size_t slice, nslices;
 };
 
+/* Of a call that is not uneven. */
+static inline size_t weft_block_length(const struct weft_cut *cut, int block) {
+    size_t start = (size_t)block * cut->block;
+    if (start >= cut->total) return 0;
+    return cut->total - start < cut->block ? cut->total - start : cut->block;
+}
+
 /* The same on every rank, and for every call of one signature. */
 struct weft_cut weft_cut_call(const struct weft_schedule *schedule, const struct weft_collective_call *call,
                               size_t partial_bytes, size_t message_bytes);

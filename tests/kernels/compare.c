@@ -126,12 +126,44 @@ static int compare_long_copy(const struct weft_kernels *kernels, uint64_t seed) 
     return 1;
 }
 
+/* A few plain sources, as most steps have, and long enough to look ahead. */
+static int compare_long_combine(const struct weft_kernels *kernels, weft_type_t type, weft_op_t op,
+                                int nsources, bool stream) {
+    enum { FEW = 4, SHORTEST = 5 << 10, SLACK = 128, LONG_ROOM = SHORTEST + 2 * SLACK };
+    static unsigned char inputs[FEW][LONG_ROOM], results[2][2][LONG_ROOM];
+    uint64_t state = derive((uint64_t)nsources * 2 + stream, (uint64_t)type * WEFT_OPS + op);
+    size_t width = weft_type_bytes(type), count = (SHORTEST + (size_t)draw_below(&state, SLACK)) / width,
+           offset = (size_t)draw_below(&state, SLACK) / width * width;
+    struct weft_reduction reduction = {type, op, nsources, weft_partial_bytes(type, op, stream)};
+    const void *sources[FEW];
+    for (int i = 0; i < nsources; i++) {
+        unsigned char *source = inputs[i] + draw_below(&state, SLACK);
+        fill(source, count, width, &state);
+        sources[i] = source;
+    }
+    int ndestinations = 1 + draw_below(&state, 2);
+    memset(results, 0x5a, sizeof results);
+    for (int i = 0; i < 2; i++) {
+        void *destinations[] = {results[i][0] + offset, results[i][1]};
+        struct weft_operands operands = {
+            sources, (uint8_t[FEW]){WEFT_RAW}, destinations, nsources, ndestinations, WEFT_FINAL, stream};
+        (i ? kernels : &weft_kernels_scalar)->combiner (&reduction)(&reduction, &operands, count);
+    }
+    kernels->fence();
+    if (memcmp(results[0], results[1], sizeof results[0]) == 0) return 0;
+    printf("%s differs: %d long sources, %s, %s\n", kernels->name, nsources, weft_type_name(type),
+           weft_op_name(op));
+    return 1;
+}
+
 int count_differences(const struct weft_kernels *kernels) {
     int differences = 0;
     for (uint64_t seed = 0; seed < 64; seed++) differences += compare_long_copy(kernels, seed);
     for (int type = 0; type < WEFT_TYPES; type++) {
         for (int op = 0; op < (weft_type_is_integer(type) ? WEFT_OPS : WEFT_BAND); op++) {
             differences += compare_cases(kernels, COMBINE, type, op);
+            for (int i = 0; i < 6; i++)
+                differences += compare_long_combine(kernels, type, op, 2 + i / 2, i % 2);
             if (weft_type_bytes(type) <= 2) differences += compare_all_patterns(kernels, type, op);
         }
         differences += compare_cases(kernels, COPY, type, WEFT_SUM);

@@ -32,9 +32,7 @@ INLINE size_t block_length(const struct act *act, int block) {
     const struct weft_side *side = act->move->writes_output ? &act->run->output : &act->run->input;
     if (!act->plain && side->blocks.counts)
         return weft_block_is_vacant(&act->recipe->program->schedule, block) ? 0 : side->blocks.counts[block];
-    size_t start = (size_t)block * act->recipe->cut.block, total = act->recipe->cut.total;
-    if (start >= total) return 0;
-    return total - start < act->recipe->cut.block ? total - start : act->recipe->cut.block;
+    return weft_block_length(&act->recipe->cut, block);
 }
 
 INLINE size_t slice_length(const struct act *act, int index) {
@@ -105,6 +103,17 @@ INLINE int find_unready(const struct act *act) {
     return unready;
 }
 
+/* In place, the two are the same bytes. Otherwise the input is the better loan: it does not change, so its
+ * lines need not come back to this core. */
+INLINE bool keeps_input(const struct weft_move *move) {
+    return move->copies && move->sources->kind == WEFT_INPUT &&
+           move->sources->block == move->destinations->block;
+}
+
+INLINE bool lends_output(const struct act *act) {
+    return act->move->writes_output && !(act->plain && keeps_input(act->move));
+}
+
 /* What peers may read in place of a copy, or NULL. */
 INLINE const void *lendable(const struct act *act) {
     const struct weft_move *move = act->move;
@@ -112,7 +121,7 @@ INLINE const void *lendable(const struct act *act) {
     if (act->count * act->recipe->widths[WEFT_RAW] <= WEFT_NEVER_LENT_BYTES || lending == WEFT_LEND_NEVER ||
         (lending == WEFT_LEND_OUT_OF_PLACE && act->run->in_place))
         return NULL;
-    if (move->writes_output) return locate(act, move->destinations, 0);
+    if (lends_output(act)) return locate(act, move->destinations, 0);
     return !act->plain && act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
 }
 
@@ -193,7 +202,8 @@ INLINE void process_block(const struct act *act, int index, size_t done, size_t 
 INLINE void process(const struct act *act, bool lent) {
     const struct weft_move *move = act->move;
     /* In place, the output's lines have just been read and are in the cache anyway. */
-    bool stream = act->recipe->streams && move->writes_output && !lent && !act->run->in_place;
+    bool stream =
+        act->recipe->streams && move->writes_output && !(lent && lends_output(act)) && !act->run->in_place;
     size_t done = 0;
     for (int index = 0; index < count_blocks(act); index++) {
         size_t count = act->plain ? act->count : slice_length(act, index);
