@@ -260,7 +260,7 @@ static double longest_message(struct pricing *pricing) {
 }
 
 /* The ranges to search. On the host, where the model sees neither caches nor the kernel's buffers, they are
- * what measured best. */
+ * what measured best. After longer messages, TCP's BBR paces a connection at about half its speed. */
 struct range {
     size_t coarsest, finest;
     int fewest_copies, most_copies;
@@ -269,7 +269,7 @@ struct range {
 static struct range range_of(const struct pricing *pricing, struct weft_choice wanted) {
     const struct weft_cluster *cluster = pricing->survey->cluster;
     struct range range = cluster->on_gpus      ? (struct range){1024 * KIB, 16 * KIB, 1, WEFT_MAX_LANES}
-                         : cluster->nnodes > 1 ? (struct range){1024 * KIB, 32 * KIB, 2, 2}
+                         : cluster->nnodes > 1 ? (struct range){256 * KIB, 32 * KIB, 2, 2}
                                                : (struct range){128 * KIB, 128 * KIB, 1, 1};
     /* What waits for one rank at once should fit its pool of slots, or its share of the cache. */
     size_t room = cluster->nnodes > 1 ? 8192 * KIB : cluster->l3_bytes / (size_t)cluster->largest_node;
