@@ -210,7 +210,8 @@ static weft_status_t set_up(struct rank *self) {
     if (status != WEFT_OK) return weft_from_library(status);
     memset(self->input, 0x3c, bytes);
     memset(self->output, 0, bytes);
-    return weft_kernels_select(WEFT_SIMD_AUTO, &self->kernels);
+    self->kernels = weft_best_kernels();
+    return WEFT_OK;
 }
 
 static int run_rank(void *flags) {

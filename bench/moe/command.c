@@ -228,11 +228,9 @@ static weft_status_t sweep(const struct flags *flags, struct layer *layer) {
 }
 
 static weft_status_t join(const struct flags *flags, struct layer *layer) {
-    struct weft_settings settings;
     struct call *call = &layer->call;
-    weft_status_t status = weft_settings_read(&settings);
-    if (status == WEFT_OK) status = weft_kernels_select(settings.simd, &layer->kernels);
-    if (status == WEFT_OK) status = weft_take_device(flags->gpus, &layer->device, &call->stream);
+    layer->kernels = weft_best_kernels();
+    weft_status_t status = weft_take_device(flags->gpus, &layer->device, &call->stream);
     if (status == WEFT_OK && flags->replays > 0 && !call->stream)
         status = weft_fail(WEFT_INVALID_USAGE, "-G needs a GPU, and this run is on host memory");
     if (status == WEFT_OK) status = weft_from_library(weft_comm_init_from_env_on(&call->comm, layer->device));

@@ -6,7 +6,6 @@
 #ifndef WEFT_KERNELS_CPU_KERNELS_H
 #define WEFT_KERNELS_CPU_KERNELS_H
 
-#include "base/settings.h"
 #include "base/types.h"
 
 /* What stays the same through one collective. */
@@ -58,7 +57,12 @@ struct weft_kernels {
     void (*fence)(void);
 };
 
-/* WEFT_SIMD_AUTO gives the best that this CPU runs. Asking for what it cannot is WEFT_INVALID_ARGUMENT. */
-weft_status_t weft_kernels_select(enum weft_simd simd, const struct weft_kernels **kernels);
+enum weft_simd { WEFT_SIMD_AVX2, WEFT_SIMD_AVX512, WEFT_SIMD_NEON };
+
+/* NULL if this CPU does not run them. */
+const struct weft_kernels *weft_kernels_for(enum weft_simd simd);
+
+/* The fastest that it does run. */
+const struct weft_kernels *weft_best_kernels(void);
 
 #endif

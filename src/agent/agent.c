@@ -173,13 +173,13 @@ weft_status_t weft_agent_open(int device, struct weft_agent **opened) {
     if (!agent) return weft_fail_memory("an agent");
     *agent = (struct weft_agent){weft_generation(),
                                  WEFT_ON_HOST,
+                                 .kernels = weft_best_kernels(),
                                  .name = weft_random(),
                                  .caller_name = weft_random(),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .changed = PTHREAD_COND_INITIALIZER,
                                  .notified = PTHREAD_COND_INITIALIZER};
     weft_status_t status = weft_settings_read(&agent->settings);
-    if (status == WEFT_OK) status = weft_kernels_select(agent->settings.simd, &agent->kernels);
     if (status == WEFT_OK && device != WEFT_ON_HOST)
         status = weft_gpu_agent_open(device, &agent->settings, &agent->attachment);
     if (status == WEFT_OK) agent->device = device;

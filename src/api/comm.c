@@ -49,10 +49,9 @@ weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *sett
     communicators.first = comm;
     pthread_mutex_unlock(&communicators.lock);
 
-    const struct weft_kernels *kernels = NULL;
-    weft_status_t status = weft_kernels_select(comm->settings.simd, &kernels);
-    if (status == WEFT_OK) status = weft_planner_create(&comm->settings, &comm->recipes.planner);
-    return status == WEFT_OK ? weft_engine_init(engine, kernels, weft_recipes_find, &comm->recipes) : status;
+    weft_status_t status = weft_planner_create(&comm->settings, &comm->recipes.planner);
+    if (status != WEFT_OK) return status;
+    return weft_engine_init(engine, weft_best_kernels(), weft_recipes_find, &comm->recipes);
 }
 
 static void notify(void *context) {

@@ -10,7 +10,6 @@
 enum { WEFT_SETTING_BYTES = 1024, WEFT_MAX_LANES = 8, WEFT_MIN_SLICE_BYTES = 64, WEFT_SLOT_BYTES = 1 << 20 };
 
 enum weft_switch { WEFT_AUTO, WEFT_ON, WEFT_OFF };
-enum weft_simd { WEFT_SIMD_AUTO, WEFT_SIMD_SCALAR, WEFT_SIMD_AVX2, WEFT_SIMD_AVX512, WEFT_SIMD_NEON };
 enum weft_device { WEFT_DEVICE_AUTO, WEFT_DEVICE_HOST };
 enum weft_accumulate { WEFT_ACCUMULATE_AUTO, WEFT_ACCUMULATE_WIDE };
 
@@ -25,7 +24,6 @@ struct weft_settings {
     int accumulate; /* enum weft_accumulate */
     int gpu_blocks, gpu_threads;
     int in_switch, single_copy, gpu_direct; /* enum weft_switch */
-    int simd;                               /* enum weft_simd */
     int device;                             /* enum weft_device */
     int debug;                              /* weft_log_level_t */
     char debug_file[WEFT_SETTING_BYTES];

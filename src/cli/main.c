@@ -10,7 +10,6 @@
 #include "cli/trace.h"
 #include "cli/tune.h"
 #include "control/launcher.h"
-#include "kernels/cpu/kernels.h"
 #include "plan/plan.h"
 
 #include <errno.h>
@@ -117,10 +116,9 @@ static int list_settings(void) {
         printf("\n    %s.%s\n", info.help, info.shared ? " The same on all ranks." : "");
     }
     struct weft_settings settings;
-    const struct weft_kernels *kernels;
     fflush(stdout);
     if (weft_settings_read(&settings) == WEFT_OK && weft_planner_check_settings(&settings) == WEFT_OK &&
-        weft_kernels_select(settings.simd, &kernels) == WEFT_OK && show_launcher(&settings) == WEFT_OK)
+        show_launcher(&settings) == WEFT_OK)
         return EXIT_SUCCESS;
     return weft_complain("weft env", EXIT_FAILURE);
 }

@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
         JOB(library_memory, "abba", .settings = "WEFT_SINGLE_COPY=on"),
         LESSER_JOB(all_types_and_operators, "aaa"),
         LESSER_JOB(all_types_and_operators, "aaaaa", .settings = "WEFT_ALGO=ring"),
-        LESSER_JOB(all_types_and_operators, "aaaa", .settings = "WEFT_ALGO=tree WEFT_SIMD=scalar"),
+        LESSER_JOB(all_types_and_operators, "aaaa", .settings = "WEFT_ALGO=tree"),
         JOB(library_memory, "aaa"),
         JOB(library_memory, "aab", .threads = true),
         JOB(caches_turn_over, "aa"),

@@ -61,8 +61,8 @@ static void reference_gives_known_results(void **state) {
 }
 
 static void compare_set(enum weft_simd simd) {
-    const struct weft_kernels *kernels;
-    if (weft_kernels_select(simd, &kernels) != WEFT_OK) skip();
+    const struct weft_kernels *kernels = weft_kernels_for(simd);
+    if (!kernels) skip();
     assert_int_equal(count_differences(kernels), 0);
 }
 
@@ -81,17 +81,19 @@ static void neon_matches_reference(void **state) {
     compare_set(WEFT_SIMD_NEON);
 }
 
-static void foreign_set_is_refused(void **state) {
+static void widest_set_is_chosen(void **state) {
     (void)state;
-    const struct weft_kernels *kernels;
-    bool has_neon = weft_kernels_select(WEFT_SIMD_NEON, &kernels) == WEFT_OK;
-    assert_refused(weft_kernels_select(has_neon ? WEFT_SIMD_AVX2 : WEFT_SIMD_NEON, &kernels), "does not run");
+    const struct weft_kernels *avx2 = weft_kernels_for(WEFT_SIMD_AVX2),
+                              *avx512 = weft_kernels_for(WEFT_SIMD_AVX512),
+                              *neon = weft_kernels_for(WEFT_SIMD_NEON);
+    assert_false(avx2 && neon);
+    assert_ptr_equal(weft_best_kernels(), neon ? neon : avx512 ? avx512 : avx2 ? avx2 : &weft_kernels_scalar);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reference_gives_known_results), cmocka_unit_test(avx2_matches_reference),
         cmocka_unit_test(avx512_matches_reference), cmocka_unit_test(neon_matches_reference),
-        cmocka_unit_test(foreign_set_is_refused)};
+        cmocka_unit_test(widest_set_is_chosen)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

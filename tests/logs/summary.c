@@ -82,9 +82,8 @@ static void later_communicators_say_little(struct rank *self) {
 }
 
 static void settings_show_where_they_differ(struct rank *self) {
-    start(
-        self,
-        "NCCL_DEBUG=INFO WEFT_DEBUG= WEFT_TOKEN=hunter2 WEFT_PEER_TIMEOUT=0.5m WEFT_LANES=2 WEFT_SIMD=Auto");
+    start(self, "NCCL_DEBUG=INFO WEFT_DEBUG= WEFT_TOKEN=hunter2 WEFT_PEER_TIMEOUT=0.5m WEFT_LANES=2 "
+                "WEFT_ACCUMULATE=Auto");
     EXPECT_SAID("settings: WEFT_LANES=2, NCCL_DEBUG=INFO,", 1);
     EXPECT_SAID("WEFT_TOKEN=(hidden)", 1);
     EXPECT_SAID("hunter2", 0);

@@ -1,7 +1,6 @@
 #include "cli/doctor/exam.h"
 
 #include "control/socket.h"
-#include "kernels/cpu/kernels.h"
 #include "plan/plan.h"
 
 #include <stdio.h>
@@ -21,14 +20,12 @@ static weft_status_t check_topology_file(const char *file) {
 void weft_examine_settings(void *shared) {
     struct weft_exam *exam = shared;
     const struct weft_settings *settings = &exam->settings;
-    const struct weft_kernels *kernels;
     exam->settings_are_sound = weft_settings_read(&exam->settings) == WEFT_OK;
     if (!exam->settings_are_sound) {
         note_bad_setting(exam);
         return;
     }
     if (weft_planner_check_settings(settings) != WEFT_OK) note_bad_setting(exam);
-    if (weft_kernels_select(settings->simd, &kernels) != WEFT_OK) note_bad_setting(exam);
     if (weft_ips_of_interfaces(settings->socket_ifname, &(struct weft_ips){0}) != WEFT_OK)
         note_bad_setting(exam);
     if (check_topology_file(settings->topo_file) != WEFT_OK) note_bad_setting(exam);
