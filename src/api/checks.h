@@ -21,6 +21,12 @@ static inline weft_status_t weft_check_rank(weft_comm_t comm, const char *role, 
     return weft_refuse("the %s is %d, not a rank from 0 to %d", role, rank, comm->nranks - 1);
 }
 
+/* Replaces WEFT_ON_CURRENT_GPU with its ordinal. */
+weft_status_t weft_resolve_device(int *device);
+
+/* The message names `function` already. */
+weft_status_t weft_check_exclusions(const char *function, weft_comm_t comm, const int *excluded, int count);
+
 /* No address space is larger, and sums of a few such sizes cannot overflow. */
 #define WEFT_MOST_BYTES ((size_t)1 << 56)
 

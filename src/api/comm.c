@@ -1,5 +1,5 @@
 /* A communicator's life, from before it can wait until it is freed, and aborting it at any point of that. */
-#include "api/comm.h"
+#include "api/checks.h"
 
 #include "channel/memory.h"
 
@@ -25,10 +25,8 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *settings, int device,
                             weft_comm_t *made) {
-    if (device < WEFT_ON_CURRENT_GPU)
-        return weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU",
-                           device);
-    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) return WEFT_INVALID_USAGE;
+    weft_status_t status = weft_resolve_device(&device);
+    if (status != WEFT_OK) return status;
     weft_comm_t comm = *made = calloc(1, sizeof *comm);
     if (!comm) return weft_fail_memory("a communicator");
     struct weft_engine *engine = &comm->progress.engine;
@@ -49,7 +47,7 @@ weft_status_t weft_comm_new(weft_comm_t parent, const struct weft_settings *sett
     communicators.first = comm;
     pthread_mutex_unlock(&communicators.lock);
 
-    weft_status_t status = weft_planner_create(&comm->settings, &comm->recipes.planner);
+    status = weft_planner_create(&comm->settings, &comm->recipes.planner);
     if (status != WEFT_OK) return status;
     return weft_engine_init(engine, weft_best_kernels(), weft_recipes_find, &comm->recipes);
 }
@@ -121,7 +119,8 @@ void weft_comm_fail_start(weft_comm_t comm, weft_status_t status) {
 weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds) {
     if (!comm) return weft_refuse_null("the communicator");
     int64_t timeout = 0;
-    weft_status_t status = weft_take_seconds(__func__, seconds, &timeout);
+    weft_status_t status = weft_comm_check_process(comm);
+    if (status == WEFT_OK) status = weft_take_seconds(__func__, seconds, &timeout);
     if (status == WEFT_OK) comm->settings.timeout = timeout;
     return status;
 }
@@ -222,6 +221,6 @@ void weft_comm_discard(weft_comm_t comm) {
 
 weft_status_t weft_comm_destroy(weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
-    if (weft_comm_check_process(comm) == WEFT_OK) weft_comm_discard(comm);
+    if (comm->generation == weft_generation()) weft_comm_discard(comm);
     return WEFT_OK;
 }

@@ -82,7 +82,7 @@ void weft_comm_let_go(weft_comm_t comm);
 weft_status_t weft_comm_enter(weft_comm_t comm);
 void weft_comm_leave(weft_comm_t comm);
 
-/* ---- setup.c, start.c, split.c and shrink.c ---- */
+/* ---- setup.c, start.c and split.c ---- */
 
 /* Collective, once its control plane has started. `parent` may be NULL. */
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent);
@@ -103,13 +103,13 @@ weft_status_t weft_comm_start(weft_comm_t comm, struct weft_start *start);
 weft_status_t weft_comm_confer(weft_comm_t comm, const char *purpose, const void *own, void *all,
                                size_t bytes);
 
-weft_status_t weft_check_exclusions(const char *function, weft_comm_t comm, const int *excluded, int count);
-
 /* ---- operators.c ---- */
 
 /* Sets the call's operator and scalar from a created operator. */
 weft_status_t weft_operator_apply(weft_comm_t comm, weft_op_t op, struct weft_collective_call *call);
 void weft_operators_free(weft_comm_t comm);
+
+/* ---- Refusals ---- */
 
 #define weft_refuse(...) weft_fail(WEFT_INVALID_ARGUMENT, __VA_ARGS__)
 #define weft_refuse_null(what) weft_refuse("%s: %s is NULL", __func__, what)

@@ -1,8 +1,9 @@
+/* Library memory, and registered buffers. */
 #include "channel/memory.h"
-#include "base/log.h"
-#include "executor/host/buffers.h"
 
 #include "api/checks.h"
+#include "base/log.h"
+#include "executor/host/buffers.h"
 
 weft_status_t weft_mem_alloc(void **pointer, size_t bytes) {
     if (!pointer) return weft_refuse_null("the pointer for the memory");
@@ -13,27 +14,13 @@ weft_status_t weft_mem_alloc(void **pointer, size_t bytes) {
 weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device) {
     if (!pointer || bytes == 0 || device == WEFT_ON_HOST) return weft_mem_alloc(pointer, bytes);
     *pointer = NULL;
-    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) return WEFT_INVALID_USAGE;
-    return weft_gpu_allocate(device, bytes, pointer);
+    weft_status_t status = weft_resolve_device(&device);
+    return status == WEFT_OK ? weft_gpu_allocate(device, bytes, pointer) : status;
 }
 
 weft_status_t weft_mem_free(void *pointer) {
     weft_status_t status = WEFT_OK;
     return !pointer || weft_gpu_free(pointer, &status) ? status : weft_memory_free(pointer);
-}
-
-/* The host cannot read a GPU's memory, which tells the two apart with no CUDA call. */
-weft_status_t weft_probe_pointer(weft_comm_t comm, const char *role, const void *pointer) {
-    if (comm->gpu) return weft_gpu_check_pointer(comm->gpu, role, pointer);
-    if (!weft_is_readable(pointer))
-        return weft_refuse(
-            "the %s (%p) is not host memory; for a GPU's buffers, create the communicator on that GPU", role,
-            pointer);
-    uintptr_t granule = weft_granule_of(pointer);
-    _Atomic uintptr_t *known = comm->readable[granule % WEFT_KNOWN_GRANULES];
-    uintptr_t earlier = atomic_exchange_explicit(&known[0], granule, memory_order_relaxed);
-    atomic_store_explicit(&known[1], earlier, memory_order_relaxed);
-    return WEFT_OK;
 }
 
 /* The handle is a number, since a failure closes the network and frees its records. */

@@ -35,10 +35,7 @@ weft_status_t weft_agent_create(weft_agent_t *agent, const weft_agent_options_t 
     if (!options) options = &usual;
     weft_status_t status = check_options_size(options->size, sizeof usual);
     int device = status == WEFT_OK ? options->device : WEFT_ON_HOST;
-    if (device < WEFT_ON_CURRENT_GPU)
-        status =
-            weft_refuse("the device is %d, not a GPU's ordinal, WEFT_ON_HOST or WEFT_ON_CURRENT_GPU", device);
-    if (device == WEFT_ON_CURRENT_GPU && weft_gpu_current(&device) != WEFT_OK) status = WEFT_INVALID_USAGE;
+    if (status == WEFT_OK) status = weft_resolve_device(&device);
     return in(__func__, status == WEFT_OK ? weft_agent_open(device, agent) : status);
 }
 

@@ -1,5 +1,5 @@
 /* Pre-multiplied sums. */
-#include "api/comm.h"
+#include "api/checks.h"
 
 #include <stdlib.h>
 
@@ -11,18 +11,20 @@ struct weft_operator {
     uint64_t scalar;
 };
 
+static weft_status_t check_scalar(weft_comm_t comm, const void *scalar, weft_scalar_residence_t residence) {
+    if (residence == WEFT_SCALAR_DEFERRED)
+        return weft_check_pointer(comm, "deferred scalar", (struct weft_span){scalar, 1});
+    if (residence != WEFT_SCALAR_IMMEDIATE) return weft_refuse("residence %d is unknown", (int)residence);
+    return weft_is_readable(scalar) ? WEFT_OK
+                                    : weft_refuse("the immediate scalar (%p) is not host memory", scalar);
+}
+
 weft_status_t weft_op_create_premul_sum(weft_op_t *op, const void *scalar, weft_type_t type,
                                         weft_scalar_residence_t residence, weft_comm_t comm) {
-    if (!comm || !op || !scalar)
-        return weft_refuse_null(!comm ? "the communicator"
-                                : !op ? "the pointer for the operator"
-                                      : "the scalar");
-    if ((unsigned)type >= WEFT_TYPES) return weft_refuse("%s: type %d is unknown", __func__, (int)type);
-    if ((unsigned)residence > WEFT_SCALAR_IMMEDIATE)
-        return weft_refuse("%s: residence %d is unknown", __func__, (int)residence);
-    if (comm->gpu && residence == WEFT_SCALAR_DEFERRED &&
-        weft_gpu_check_pointer(comm->gpu, "deferred scalar", scalar) != WEFT_OK)
-        return WEFT_INVALID_ARGUMENT;
+    if (!op || !scalar) return weft_refuse_null(op ? "the scalar" : "the pointer for the operator");
+    weft_status_t status = weft_check_handles(comm, type);
+    if (status == WEFT_OK) status = check_scalar(comm, scalar, residence);
+    if (status != WEFT_OK) return weft_fail(status, "%s: %s", __func__, weft_error_text());
     struct weft_operator *made = calloc(1, sizeof *made);
     if (!made) return weft_fail_memory("an operator");
     made->type = type;
@@ -49,6 +51,7 @@ static struct weft_operator **find(weft_comm_t comm, weft_op_t op) {
 
 weft_status_t weft_op_destroy(weft_op_t op, weft_comm_t comm) {
     if (!comm) return weft_refuse_null("the communicator");
+    if (weft_comm_check_process(comm) != WEFT_OK) return WEFT_INVALID_USAGE;
     pthread_mutex_lock(&comm->operators_lock);
     struct weft_operator **place = find(comm, op), *found = *place;
     if (found) *place = found->next;

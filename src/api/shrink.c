@@ -1,5 +1,5 @@
 /* Carrying on without some ranks. */
-#include "api/comm.h"
+#include "api/checks.h"
 
 #include <stdlib.h>
 
@@ -59,20 +59,6 @@ static weft_status_t shrink(weft_comm_t parent, weft_comm_t elder, struct weft_s
     if (*result != next) weft_comm_discard(next);
     weft_survivors_free(survivors);
     return status;
-}
-
-weft_status_t weft_check_exclusions(const char *function, weft_comm_t comm, const int *excluded, int count) {
-    if (count < 0) return weft_refuse("%s: the count is %d", function, count);
-    if (count > 0 && !excluded) return weft_refuse("%s: the ranks to exclude are NULL", function);
-    for (int i = 0; i < count; i++) {
-        if (excluded[i] < 0 || excluded[i] >= comm->nranks)
-            return weft_refuse("%s: a rank to exclude is %d, not 0 to %d", function, excluded[i],
-                               comm->nranks - 1);
-        if (excluded[i] == comm->rank)
-            return weft_refuse("%s: rank %d excludes itself; a rank that is excluded does not make this call",
-                               function, comm->rank);
-    }
-    return weft_comm_check_process(comm);
 }
 
 weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, int count, weft_comm_t *shrunk) {

@@ -1,5 +1,5 @@
 /* A communicator of some of the ranks, made by those alone. */
-#include "api/comm.h"
+#include "api/checks.h"
 
 #include <stdlib.h>
 

@@ -65,7 +65,14 @@ static void refuse_the_rest(weft_comm_t comm, unsigned char *a, unsigned char *b
     REFUSED(weft_wait(NULL), "NULL");
     REFUSED(weft_mem_free(a), "not from weft_mem_alloc");
     EXPECT_ERROR(weft_mem_alloc(&memory, SIZE_MAX - 5), WEFT_OUT_OF_MEMORY, "more memory");
+    REFUSED(weft_mem_alloc_on(&memory, 1, -7), "the device is -7");
 
+    /* As a GPU's memory is to the host. */
+    const void *unreadable = (void *)4096;
+    REFUSED(weft_op_create_premul_sum(&op, unreadable, WEFT_INT32, WEFT_SCALAR_DEFERRED, comm),
+            "not host memory");
+    REFUSED(weft_op_create_premul_sum(&op, unreadable, WEFT_INT32, WEFT_SCALAR_IMMEDIATE, comm),
+            "not host memory");
     EXPECT_OK(weft_op_create_premul_sum(&op, a, WEFT_INT32, WEFT_SCALAR_IMMEDIATE, comm));
     REFUSED(weft_all_reduce(a, b, 1, WEFT_FLOAT32, op, comm, NULL), "created for int32");
     EXPECT_OK(weft_op_destroy(op, comm));

@@ -239,10 +239,16 @@ static void destroy_may_follow_an_abort_at_once(struct rank *self) {
 
 static void a_forked_child_cannot_disturb_its_parent(struct rank *self) {
     check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    weft_op_t op;
+    EXPECT_OK(weft_op_create_premul_sum(&op, "", WEFT_INT8, WEFT_SCALAR_IMMEDIATE, self->comm));
     pid_t child = fork();
     if (child == 0) {
         alarm(30);
         _exit(weft_barrier(self->comm, NULL) != WEFT_INVALID_USAGE ||
+              weft_op_destroy(op, self->comm) != WEFT_INVALID_USAGE ||
+              weft_op_create_premul_sum(&op, "", WEFT_INT8, WEFT_SCALAR_IMMEDIATE, self->comm) !=
+                  WEFT_INVALID_USAGE ||
+              weft_comm_set_timeout(self->comm, 1) != WEFT_INVALID_USAGE ||
               weft_comm_abort(self->comm) != WEFT_OK || weft_comm_destroy(self->comm) != WEFT_OK);
     }
     int status = -1;
