@@ -55,10 +55,7 @@ static weft_status_t agree_on_cluster(struct weft_pair *pair) {
     struct weft_place own, both[2];
     weft_status_t status = weft_place_detect(&pair->settings, weft_control_ip_address(pair->control), &own);
     if (pair->agent->device != WEFT_ON_HOST) own.attachment = pair->agent->attachment;
-    if (status == WEFT_OK) status = weft_control_all_gather(pair->control, &own, both, sizeof own);
-    if (status == WEFT_OK && !weft_place_is_sound(&both[pair->peer]))
-        status = weft_fail(WEFT_PEER_FAILED, "%s sent a malformed account of its machine",
-                           weft_control_name(pair->control, pair->peer).text);
+    if (status == WEFT_OK) status = weft_gather_places(pair->control, &own, both, 2);
     if (status == WEFT_OK) status = weft_prove_sharing(pair->control, pair->rank, both, 2);
     return status == WEFT_OK ? weft_cluster_build(both, 2, true, &pair->cluster) : status;
 }

@@ -1,9 +1,9 @@
 # weft_add_library(NAME [CUDA_RUNTIME...]): libweft.so. The tests make a second, on their own runtime.
 function(weft_add_library name)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-    set(sources checks.c collectives.c comm.c greeting.c group.c grow.c library.c memory.c moe.c observing.c
-                one_sided.c operators.c questions.c recipes.c setup.c shrink.c split.c start.c subset.c summary.c
-                transfers.c uneven.c)
+    set(sources checks.c collectives.c comm.c group.c grow.c library.c memory.c moe.c observing.c one_sided.c
+                operators.c questions.c recipes.c setup.c shrink.c split.c start.c subset.c summary.c transfers.c
+                uneven.c)
     list(TRANSFORM sources PREPEND ${here}/)
     add_library(${name} SHARED ${sources})
     target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

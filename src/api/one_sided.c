@@ -219,13 +219,6 @@ weft_status_t weft_test_within(weft_request_t request, double seconds, int *done
     if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
     weft_status_t status = weft_request_check_process(__func__, request);
     if (status == WEFT_OK) status = weft_take_seconds(__func__, seconds, &patience);
-    if (status != WEFT_OK) return status;
-    int64_t deadline = weft_now() + patience;
-    struct timespec until = weft_timespec(deadline);
-    pthread_mutex_lock(&request->lock);
-    while (request->pending > 0 && weft_now() < deadline)
-        pthread_cond_clockwait(&request->done, &request->lock, CLOCK_MONOTONIC, &until);
-    *done = request->pending == 0;
-    pthread_mutex_unlock(&request->lock);
-    return WEFT_OK;
+    if (status == WEFT_OK) *done = weft_request_is_done_by(request, weft_now() + patience);
+    return status;
 }

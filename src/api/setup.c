@@ -2,7 +2,6 @@
  * them. */
 #include "api/comm.h"
 
-#include "api/greeting.h"
 #include "api/summary.h"
 #include "base/log.h"
 #include "channel/sharing.h"
@@ -102,7 +101,7 @@ static weft_status_t open_links(weft_comm_t comm) {
 }
 
 weft_status_t weft_comm_set_up(weft_comm_t comm, weft_comm_t parent) {
-    weft_status_t status = weft_agree_on_version(comm->control, comm->nranks, WEFT_VERSION);
+    weft_status_t status = weft_control_compare_versions(comm->control, WEFT_VERSION);
     if (status == WEFT_OK) status = agree_on_settings(comm);
     /* Files are read once the ranks have met, so that all hear of one that is missing. */
     if (status == WEFT_OK)

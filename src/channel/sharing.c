@@ -170,3 +170,13 @@ weft_status_t weft_prove_sharing(struct weft_control *control, int rank, struct 
     free(trial.verdicts);
     return status;
 }
+
+weft_status_t weft_gather_places(struct weft_control *control, const struct weft_place *own,
+                                 struct weft_place *all, int nranks) {
+    weft_status_t status = weft_control_all_gather(control, own, all, sizeof *own);
+    for (int rank = 0; rank < nranks && status == WEFT_OK; rank++)
+        if (!weft_place_is_sound(&all[rank]))
+            status = weft_fail(WEFT_PEER_FAILED, "%s sent a malformed account of its machine",
+                               weft_control_name(control, rank).text);
+    return status;
+}

@@ -150,6 +150,30 @@ bool weft_control_has_arrived(const struct weft_control *control) {
     return control && control->roster.has_arrived;
 }
 
+struct version_text {
+    char text[24];
+};
+
+static struct version_text spell(uint32_t version) {
+    struct version_text spelt;
+    snprintf(spelt.text, sizeof spelt.text, "%u.%u.%u", version / 10000, version / 100 % 100, version % 100);
+    return spelt;
+}
+
+weft_status_t weft_control_compare_versions(struct weft_control *control, uint32_t version) {
+    int nranks = control->options.nranks;
+    uint32_t *all = calloc((size_t)nranks, sizeof version);
+    weft_status_t status = all ? weft_control_all_gather(control, &version, all, sizeof version)
+                               : weft_fail_memory("the ranks' versions");
+    for (int rank = 1; rank < nranks && status == WEFT_OK; rank++)
+        if (all[rank] != all[0])
+            status = weft_fail(WEFT_MISMATCH, "%s has Weft %s, but %s has %s: all ranks need one version",
+                               weft_control_name(control, 0).text, spell(all[0]).text,
+                               weft_control_name(control, rank).text, spell(all[rank]).text);
+    free(all);
+    return status;
+}
+
 weft_status_t weft_control_begin_use(struct weft_control *control) {
     weft_status_t status = weft_control_all_gather(control, "", NULL, 0);
     pthread_mutex_lock(&control->lock);

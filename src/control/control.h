@@ -55,7 +55,7 @@ struct weft_call_record {
 /* Its number is 0 unless the ledger still has that call. */
 struct weft_call_record weft_recall(const struct weft_recorder *recorder, uint64_t number);
 
-/* The control thread calls these from within open until close returns. They must not block. */
+/* The control thread calls these from its start until the control plane is closed. They must not block. */
 struct weft_control_hooks {
     void *context;
 
@@ -98,6 +98,10 @@ struct weft_survivors {
 /* Starts among those ranks, with no waiting. They and the control plane that chose them must last until this
  * one is in use or closed. */
 weft_status_t weft_control_resume(struct weft_control *control, struct weft_survivors *survivors);
+
+/* Collective, as the first step of setting up. It keeps its form, since all that follows may differ between
+ * versions. */
+weft_status_t weft_control_compare_versions(struct weft_control *control, uint32_t version);
 
 /* Once it has started: puts the members into the ledger, and from then on gives its reports to tools that
  * have read the ledger of any of them. */

@@ -1,6 +1,7 @@
 #include "executor/request.h"
 
 #include "base/process.h"
+#include "base/wait.h"
 
 #include <stdio.h>
 
@@ -38,6 +39,16 @@ bool weft_request_on_done(struct weft_request *request, void (*notify)(void *con
 
 bool weft_request_is_done(struct weft_request *request) {
     pthread_mutex_lock(&request->lock);
+    bool done = request->pending == 0;
+    pthread_mutex_unlock(&request->lock);
+    return done;
+}
+
+bool weft_request_is_done_by(struct weft_request *request, int64_t deadline) {
+    struct timespec until = weft_timespec(deadline);
+    pthread_mutex_lock(&request->lock);
+    while (request->pending > 0 && weft_now() < deadline)
+        pthread_cond_clockwait(&request->done, &request->lock, CLOCK_MONOTONIC, &until);
     bool done = request->pending == 0;
     pthread_mutex_unlock(&request->lock);
     return done;

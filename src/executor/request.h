@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct weft_request {
     pthread_mutex_t lock;
@@ -29,7 +30,10 @@ bool weft_request_on_done(struct weft_request *request, void (*notify)(void *con
 
 bool weft_request_is_done(struct weft_request *request);
 
-/* Whether a thread blocks until it is. */
+/* The same, after waiting for that until the deadline. */
+bool weft_request_is_done_by(struct weft_request *request, int64_t deadline);
+
+/* Whether a thread blocks until it is done. */
 bool weft_request_is_awaited(struct weft_request *request);
 
 /* Waits, undoes the init, and reports the first failure. Each operation's own waits have deadlines. */

@@ -1,5 +1,4 @@
 /* Ranks that differ as they set up. Most of these run a step of that again, over a live control plane. */
-#include "api/greeting.h"
 #include "channel/memory.h"
 #include "channel/net/state.h"
 #include "channel/sharing.h"
@@ -15,8 +14,7 @@ static void tell(const struct rank *self, const void *own, size_t bytes) {
 }
 
 static void both_versions_are_named(struct rank *self) {
-    weft_status_t status =
-        weft_agree_on_version(self->comm->control, self->nranks, self->rank == 2 ? 10203 : 100);
+    weft_status_t status = weft_control_compare_versions(self->comm->control, self->rank == 2 ? 10203 : 100);
     expect_inner_error(status, WEFT_MISMATCH, "has Weft 0.1.0, but rank 2 (host");
     expect_inner_error(status, WEFT_MISMATCH, "has 1.2.3");
 }
