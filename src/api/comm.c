@@ -107,13 +107,13 @@ weft_status_t weft_comm_conclude(weft_comm_t *place, weft_comm_t comm, weft_stat
 }
 
 void weft_comm_fail_start(weft_comm_t comm, weft_status_t status) {
-    char cause[WEFT_MESSAGE_BYTES], told[WEFT_MESSAGE_BYTES];
+    char told[WEFT_MESSAGE_BYTES];
     if (!comm->control) return;
-    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    struct weft_error cause = weft_error_copy();
     snprintf(told, sizeof told, "%s cannot start: %.630s", weft_control_name(comm->control, comm->rank).text,
-             cause);
+             cause.text);
     weft_control_fail(comm->control, status, told);
-    weft_set_error("%s", cause);
+    weft_set_error("%s", cause.text);
 }
 
 weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds) {
@@ -213,10 +213,9 @@ static void tear_down(weft_comm_t comm) {
 }
 
 void weft_comm_discard(weft_comm_t comm) {
-    char cause[WEFT_MESSAGE_BYTES];
-    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    struct weft_error cause = weft_error_copy();
     if (comm) tear_down(comm);
-    weft_set_error("%s", cause);
+    weft_set_error("%s", cause.text);
 }
 
 weft_status_t weft_comm_destroy(weft_comm_t comm) {

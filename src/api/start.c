@@ -6,8 +6,6 @@
 #include "base/log_file.h"
 #include "control/launcher.h"
 
-#include <stdio.h>
-
 /* The last step has failed here, but may have succeeded on other ranks. A program whose ranks differed on
  * whether it has a communicator could not recover, so those that are left find out. */
 static weft_status_t settle(weft_comm_t comm, struct weft_start *start) {
@@ -59,11 +57,10 @@ weft_status_t weft_serve_unique_id(weft_unique_id_t *id) {
 
 weft_status_t weft_release_unique_id(const weft_unique_id_t *id) {
     if (!id) return weft_refuse_null("the id");
-    char earlier[WEFT_MESSAGE_BYTES];
-    snprintf(earlier, sizeof earlier, "%s", weft_error_text());
+    struct weft_error earlier = weft_error_copy();
     weft_set_error("the process that made the id has released it");
     weft_id_cancel(id);
-    weft_set_error("%s", earlier);
+    weft_set_error("%s", earlier.text);
     return WEFT_OK;
 }
 

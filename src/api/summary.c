@@ -4,9 +4,6 @@
 #include "base/log.h"
 #include "channel/node.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 /* ---- Who speaks ---- */
 
 enum { TOLD_OF_NODE = 1, TOLD_OF_MEMORY = 2, TOLD_OF_NETWORK = 4 };
@@ -71,13 +68,7 @@ struct line {
     char text[WEFT_LOG_LINE_BYTES];
 };
 
-WEFT_PRINTF(2, 3) static void add(struct line *line, const char *format, ...) {
-    size_t used = strlen(line->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line->text + used, sizeof line->text - used, format, arguments);
-    va_end(arguments);
-}
+#define add(line, ...) weft_append((line)->text, sizeof(line)->text, __VA_ARGS__)
 
 static void add_count(struct line *line, int count, const char *noun) {
     add(line, "%d %s%s", count, noun, count == 1 ? "" : "s");

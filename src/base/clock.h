@@ -16,6 +16,13 @@ static inline int64_t weft_now(void) {
     return now.tv_sec * WEFT_SECOND + now.tv_nsec;
 }
 
+/* Since 1970. */
+static inline int64_t weft_wall_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * WEFT_SECOND + now.tv_nsec;
+}
+
 /* A timeout of 0 is none. */
 static inline int64_t weft_deadline(int64_t start, int64_t timeout) {
     return timeout == 0 || timeout > WEFT_NEVER - start ? WEFT_NEVER : start + timeout;

@@ -23,6 +23,11 @@ static inline weft_status_t weft_fault_status(const struct weft_fault *fault) {
     return atomic_load_explicit(&fault->status, memory_order_acquire);
 }
 
+/* For a wait that a fault in `cancel` ends, unless that is NULL. */
+static inline bool weft_is_cancelled(const struct weft_fault *cancel) {
+    return cancel && weft_fault_status(cancel) != WEFT_OK;
+}
+
 static inline bool weft_fault_is_aborted(const struct weft_fault *fault) {
     return atomic_load_explicit(&fault->aborted, memory_order_relaxed);
 }

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/log_file.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -66,13 +67,13 @@ static bool tell_listener(weft_log_level_t level, const char *message) {
     pthread_mutex_lock(&listener.lock);
     bool listens = listener.callback != NULL;
     if (listens) {
-        char escaped[WEFT_LOG_LINE_BYTES], error[WEFT_MESSAGE_BYTES];
+        char escaped[WEFT_LOG_LINE_BYTES];
         weft_text_escape((struct weft_text){message, strlen(message)}, escaped, sizeof escaped);
-        snprintf(error, sizeof error, "%s", weft_error_text());
+        struct weft_error error = weft_error_copy();
         is_in_callback = true;
         listener.callback(listener.context, level, escaped);
         is_in_callback = false;
-        weft_set_error("%s", error);
+        weft_set_error("%s", error.text);
     }
     pthread_mutex_unlock(&listener.lock);
     return listens;

@@ -1,6 +1,7 @@
 #include "base/log_file.h"
 
-#include "base/status.h"
+#include "base/process.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,52 +73,33 @@ struct path {
     bool is_of_one_host;
 };
 
-static void extend(struct path *path, const char *text) {
-    size_t used = strlen(path->text);
-    snprintf(path->text + used, sizeof path->text - used, "%s", text);
-}
-
-static void extend_by_number(struct path *path, int number) {
-    char digits[16];
-    snprintf(digits, sizeof digits, "%d", number);
-    extend(path, digits);
-}
+#define extend(path, ...) weft_append((path)->text, sizeof(path)->text, __VA_ARGS__)
 
 static void extend_by_host(struct path *path) {
     struct utsname host = {0};
     uname(&host);
-    host.nodename[strcspn(host.nodename, "./")] = '\0';
-    extend(path, host.nodename);
+    extend(path, "%.*s", (int)strcspn(host.nodename, "./"), host.nodename);
 }
 
 /* Returns false if it needs a rank that is not yet known. */
 static bool expand(const struct name *name, struct path *path) {
     int rank = launchers_rank >= 0 ? launchers_rank : offered_rank;
-    if (name->directory) extend(path, name->directory), extend(path, "/");
+    if (name->directory) extend(path, "%s/", name->directory);
     for (const char *next = name->pattern; *next; next++) {
         int placeholder = next[0] == '%' && next[1] && strchr("hpr%", next[1]) ? *++next : 0;
         if (placeholder == 'r' && rank < 0) return false;
         path->is_of_one_host |= placeholder == 'h' || placeholder == 'r';
         switch (placeholder) {
         case 'h': extend_by_host(path); break;
-        case 'p': extend_by_number(path, getpid()); break;
-        case 'r': extend_by_number(path, rank); break;
-        default: extend(path, (char[]){*next, '\0'});
+        case 'p': extend(path, "%d", getpid()); break;
+        case 'r': extend(path, "%d", rank); break;
+        default: extend(path, "%c", *next);
         }
     }
     return true;
 }
 
 /* ---- Writing ---- */
-
-bool weft_write_whole(int fd, const char *bytes, size_t length) {
-    while (length > 0) {
-        ssize_t written = write(fd, bytes, length);
-        if (written < 0 && errno != EINTR) return false;
-        if (written > 0) bytes += written, length -= (size_t)written;
-    }
-    return true;
-}
 
 /* These are not opened anew: in a file that they are redirected to, two offsets would overwrite each other.
  */

@@ -20,7 +20,4 @@ struct weft_log_trouble {
 /* Returns whether the line is in the file. It changes errno. */
 bool weft_log_file_append(const char *line, size_t length, struct weft_log_trouble *trouble);
 
-/* Returns false with errno set on failure. */
-bool weft_write_whole(int fd, const char *bytes, size_t length);
-
 #endif

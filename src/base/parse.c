@@ -234,10 +234,9 @@ weft_status_t weft_parse_choice(const char *name, const char *text, const char *
             *index = i;
             return WEFT_OK;
         }
-        size_t used = strlen(list);
         const char *separator = choices[i + 1] ? ", " : " or ";
-        snprintf(list + used, sizeof list - used, "%s%.*s", i == 0 ? "" : separator,
-                 (int)strcspn(choices[i], "|"), choices[i]);
+        weft_append(list, sizeof list, "%s%.*s", i == 0 ? "" : separator, (int)strcspn(choices[i], "|"),
+                    choices[i]);
     }
     return refuse(name, text, "%s", list);
 }

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-
 #include "base/log.h"
 
 #include <errno.h>
@@ -111,6 +110,15 @@ void weft_fd_close(int fd) {
     close_if_adopted((size_t)fd);
     unlock_descriptors();
     errno = saved_errno;
+}
+
+bool weft_write_whole(int fd, const char *bytes, size_t length) {
+    while (length > 0) {
+        ssize_t written = write(fd, bytes, length);
+        if (written < 0 && errno != EINTR) return false;
+        if (written > 0) bytes += written, length -= (size_t)written;
+    }
+    return true;
 }
 
 bool weft_has_descriptors(int count) {

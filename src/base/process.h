@@ -22,6 +22,9 @@ int weft_fd_note_and_allow_forks(int fd);
  * numbers are left alone. errno is kept. */
 void weft_fd_close(int fd);
 
+/* To any descriptor, through signals. Returns false with errno set on failure. */
+bool weft_write_whole(int fd, const char *bytes, size_t length);
+
 /* Whether the process could open this many more, up to 16. Other libraries seldom say so when it cannot. */
 bool weft_has_descriptors(int count);
 

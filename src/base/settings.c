@@ -137,12 +137,11 @@ static weft_status_t parse(const struct setting *setting, const char *name, cons
 static bool read_nccl_variable(const struct setting *setting, struct weft_settings *settings) {
     const char *text = lookup(setting->nccl_name);
     if (!text) return false;
-    char earlier_error[WEFT_MESSAGE_BYTES];
-    snprintf(earlier_error, sizeof earlier_error, "%s", weft_error_text());
+    struct weft_error earlier_error = weft_error_copy();
     size_t field = setting->nccl_field != 0 ? setting->nccl_field : setting->field;
     if (parse(setting, setting->nccl_name, text, (char *)settings + field) == WEFT_OK) return true;
     weft_warn_once("ignoring %s", weft_error_text());
-    weft_set_error("%s", earlier_error);
+    weft_set_error("%s", earlier_error.text);
     return false;
 }
 
@@ -238,12 +237,11 @@ weft_status_t weft_settings_read(struct weft_settings *settings) {
 /* However it is spelt: 10m is WEFT_TIMEOUT's 600s. */
 static bool means_default(const struct setting *setting, const char *text) {
     _Alignas(int64_t) char given[WEFT_SETTING_BYTES] = "", fallback[WEFT_SETTING_BYTES] = "";
-    char earlier_error[WEFT_MESSAGE_BYTES];
-    snprintf(earlier_error, sizeof earlier_error, "%s", weft_error_text());
+    struct weft_error earlier_error = weft_error_copy();
     bool is_same =
         setting->fallback && parse(setting, setting->name, setting->fallback, fallback) == WEFT_OK &&
         parse(setting, setting->name, text, given) == WEFT_OK && memcmp(given, fallback, sizeof given) == 0;
-    weft_set_error("%s", earlier_error);
+    weft_set_error("%s", earlier_error.text);
     return is_same;
 }
 

@@ -39,3 +39,9 @@ void weft_set_system_error(const char *format, ...) {
 const char *weft_error_text(void) {
     return last_error;
 }
+
+struct weft_error weft_error_copy(void) {
+    struct weft_error copy;
+    memcpy(copy.text, last_error, sizeof copy.text);
+    return copy;
+}

@@ -12,6 +12,13 @@ enum { WEFT_MESSAGE_BYTES = 768 };
 /* This thread's message. The tools have their own copy of this layer, apart from the library's. */
 const char *weft_error_text(void);
 
+struct weft_error {
+    char text[WEFT_MESSAGE_BYTES];
+};
+
+/* A copy of it, for work that may set another. */
+struct weft_error weft_error_copy(void);
+
 /* Sets this thread's message. An argument may be weft_error_text(), to add context to it. errno is kept. */
 __attribute__((cold)) void weft_set_error(const char *format, ...) WEFT_PRINTF(1, 2);
 

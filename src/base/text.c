@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,6 +50,14 @@ size_t weft_text_escape(struct weft_text text, char *out, size_t bytes) {
     }
     out[used] = '\0';
     return used;
+}
+
+void weft_append(char *text, size_t bytes, const char *format, ...) {
+    size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, bytes - used, format, arguments);
+    va_end(arguments);
 }
 
 /* The longest common subsequence, against the mean length. Unlike edit distance, it favours the name that a

@@ -2,6 +2,8 @@
 #ifndef WEFT_BASE_TEXT_H
 #define WEFT_BASE_TEXT_H
 
+#include "base/status.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -28,6 +30,9 @@ bool weft_text_is(struct weft_text text, const char *words);
 /* Copies `text` with control characters as \xNN, and ends it with "..." if it needs more than `bytes` (at
  * least 4) with its terminator. Returns the copy's length. */
 size_t weft_text_escape(struct weft_text text, char *out, size_t bytes);
+
+/* Prints at the end of `text`, which has room for `bytes` in all. What does not fit is cut off. */
+void weft_append(char *text, size_t bytes, const char *format, ...) WEFT_PRINTF(3, 4);
 
 /* From 0 for nothing in common to 1 for equal, ignoring case: for suggesting what a typo meant. */
 double weft_text_likeness(struct weft_text a, struct weft_text b);

@@ -285,13 +285,12 @@ weft_status_t weft_control_agree(struct weft_control *control, const struct weft
                                 .told_hearsay_to = -1,
                                 .awaited = -1};
     weft_status_t status = weft_succession_open(control, &session->succession);
-    char cause[WEFT_MESSAGE_BYTES];
     pthread_mutex_lock(&control->lock);
     if (status == WEFT_OK && control->session)
         status = weft_fail(WEFT_INVALID_USAGE, "another thread is shrinking the communicator");
     bool is_settled = shrinking->settles && control->is_in_use;
     if (status == WEFT_OK && !is_settled) open_session(control, session), status = run_session(control);
-    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    struct weft_error cause = weft_error_copy();
     if (control->session == session) close_session(control);
     weft_control_unlock(control);
 
@@ -299,5 +298,5 @@ weft_status_t weft_control_agree(struct weft_control *control, const struct weft
     if (*survivors && (status != WEFT_OK || (*survivors)->nranks == 0))
         weft_survivors_free(*survivors), *survivors = NULL;
     free(session);
-    return status == WEFT_OK ? WEFT_OK : weft_fail(status, "%s", cause);
+    return status == WEFT_OK ? WEFT_OK : weft_fail(status, "%s", cause.text);
 }

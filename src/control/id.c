@@ -103,7 +103,7 @@ static weft_status_t locate(const struct weft_settings *settings, const struct w
         weft_status_t status = weft_ips_of_root(settings, host, cancel, &id->ips);
         if (status != WEFT_INVALID_ARGUMENT || !may_lag || weft_now() >= deadline) return status;
         weft_poll_unless(cancel, NULL, 0, weft_now() + between_lookups);
-        if (cancel && weft_fault_status(cancel) != WEFT_OK) return weft_fault_report(cancel);
+        if (weft_is_cancelled(cancel)) return weft_fault_report(cancel);
     }
 }
 

@@ -41,9 +41,8 @@ static int rate_interface(const struct ifaddrs *interface, const char *filter) {
 static weft_status_t refuse_filter(const struct ifaddrs *interfaces, const char *filter) {
     char usable[256] = "";
     for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
-        size_t used = strlen(usable);
         if (rate_interface(interface, "") >= 0 && find_in_list(usable, interface->ifa_name, true) < 0)
-            snprintf(usable + used, sizeof usable - used, "%s%s", used ? ", " : "", interface->ifa_name);
+            weft_append(usable, sizeof usable, "%s%s", *usable ? ", " : "", interface->ifa_name);
     }
     if (!*usable) return weft_fail(WEFT_SYSTEM_ERROR, "no network interface is up, not even loopback");
     return weft_fail(WEFT_INVALID_ARGUMENT,

@@ -48,11 +48,9 @@ static void *run(void *lookup) {
 
 static weft_status_t await_thread(pthread_t thread, const struct weft_fault *cancel) {
     do {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        struct timespec until = weft_timespec(now.tv_sec * WEFT_SECOND + now.tv_nsec + WEFT_BETWEEN_LOOKS);
+        struct timespec until = weft_timespec(weft_wall_time() + WEFT_BETWEEN_LOOKS);
         if (pthread_timedjoin_np(thread, NULL, &until) == 0) return WEFT_OK;
-    } while (!cancel || weft_fault_status(cancel) == WEFT_OK);
+    } while (!weft_is_cancelled(cancel));
     pthread_detach(thread);
     return weft_fault_report(cancel);
 }

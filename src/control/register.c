@@ -47,15 +47,12 @@ void weft_register_name_missing(const struct weft_register *book, char *text, si
         last = first;
         if (book->entries[first].arrival.nranks) continue;
         while (last + 1 < book->nranks && !book->entries[last + 1].arrival.nranks) last++;
-        size_t used = strlen(list);
-        bool is_full = used > sizeof list - sizeof ", 1048576-1048576, ...";
-        const char *comma = used ? ", " : "";
-        if (is_full)
-            snprintf(list + used, sizeof list - used, ", ..."), last = book->nranks;
-        else if (first == last)
-            snprintf(list + used, sizeof list - used, "%s%d", comma, first);
-        else
-            snprintf(list + used, sizeof list - used, "%s%d-%d", comma, first, last);
+        if (strlen(list) > sizeof list - sizeof ", 1048576-1048576, ...") {
+            weft_append(list, sizeof list, ", ...");
+            break;
+        }
+        weft_append(list, sizeof list, "%s%d", *list ? ", " : "", first);
+        if (last > first) weft_append(list, sizeof list, "-%d", last);
     }
     int missing = book->nranks - book->present;
     snprintf(text, bytes, "rank%s %s (%d of %d) %s not arrived", missing == 1 ? "" : "s", list, missing,

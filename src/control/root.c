@@ -357,7 +357,7 @@ void weft_root_finish(uint64_t handle, weft_status_t status, const struct weft_f
     for (struct root *root; (root = find_root(handle));) {
         bool is_news = status != WEFT_OK && weft_fault_raise(&root->fault, status, weft_error_text());
         /* That wakes its thread. */
-        if (root->listener >= 0 && (is_news || (cancel && weft_fault_status(cancel) != WEFT_OK)))
+        if (root->listener >= 0 && (is_news || weft_is_cancelled(cancel)))
             shutdown(root->listener, SHUT_RDWR);
         struct timespec until = weft_timespec(weft_now() + WEFT_BETWEEN_LOOKS);
         pthread_cond_clockwait(&roots.changed, &roots.lock, CLOCK_MONOTONIC, &until);

@@ -153,11 +153,10 @@ static void list_tries(const struct hunt *hunt, char *text, size_t bytes) {
     *text = '\0';
     if (hunt->count == 0) snprintf(text, bytes, "%s (%s)", id->name, hunt->lookup_failure);
     for (int i = 0; i < hunt->count; i++) {
-        size_t used = strlen(text);
         if (i >= hunt->ips.count && hunt->leads[i].error == hunt->leads[i - hunt->ips.count].error) continue;
-        snprintf(text + used, bytes - used, "%s%s%s (%s)", used ? ", " : "",
-                 weft_address_text(&hunt->leads[i].address).text, i < hunt->ips.count ? last_port : "",
-                 outcome(hunt, i, buffer, sizeof buffer));
+        weft_append(text, bytes, "%s%s%s (%s)", *text ? ", " : "",
+                    weft_address_text(&hunt->leads[i].address).text, i < hunt->ips.count ? last_port : "",
+                    outcome(hunt, i, buffer, sizeof buffer));
     }
 }
 

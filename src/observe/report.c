@@ -76,7 +76,6 @@ static int copy_calls(const struct weft_entry *ring, int64_t latest, int most, s
 
 struct weft_report *weft_report_take(const struct weft_ledger *ledger, int nranks, int ncalls) {
     struct weft_report start = {0};
-    struct timespec wall;
     weft_copy_words(&start.head, &ledger->head, sizeof start.head);
     if (!has_sound_counts(&start.head, nranks)) return NULL;
     ncalls = ncalls < 0 ? 0 : ncalls < WEFT_LEDGER_CALLS ? ncalls : WEFT_LEDGER_CALLS;
@@ -93,8 +92,7 @@ struct weft_report *weft_report_take(const struct weft_ledger *ledger, int nrank
     report->ntransfers =
         copy_calls(ledger->transfers, start.head.transfers, ncalls, weft_report_transfers(report));
     report->now = weft_now();
-    clock_gettime(CLOCK_REALTIME, &wall);
-    report->wall_time = wall.tv_sec * WEFT_SECOND + wall.tv_nsec;
+    report->wall_time = weft_wall_time();
     if (weft_report_is_sound(report, weft_report_bytes(report), nranks)) return report;
     free(report);
     return NULL;

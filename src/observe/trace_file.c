@@ -93,15 +93,9 @@ static weft_status_t make_directory(char *path, bool is_default) {
 
 /* Not through stdio, whose buffer an exit would flush too, even a forked child's. It closes the file. */
 static bool write_out(int fd, const struct weft_report *report) {
-    size_t bytes = 0, done = 0;
+    size_t bytes = 0;
     char *text = weft_trace_text(report, &bytes);
-    while (text && done < bytes) {
-        ssize_t written = write(fd, text + done, bytes - done);
-        if (written < 0 && errno == EINTR) continue;
-        if (written <= 0) break;
-        done += (size_t)written;
-    }
-    bool is_whole = text && done == bytes;
+    bool is_whole = text && weft_write_whole(fd, text, bytes);
     free(text);
     return close(fd) == 0 && is_whole;
 }
@@ -167,14 +161,13 @@ static void start_writer(struct weft_recorder *recorder, const char *setting) {
         free(writer->report), free(writer);
         return;
     }
-    char cause[WEFT_MESSAGE_BYTES];
     pthread_t thread;
-    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    struct weft_error cause = weft_error_copy();
     if (weft_thread_start(&thread, "weft-trace", write_trace, writer) == WEFT_OK)
         pthread_detach(thread);
     else
         writer->holders = 1;
-    weft_set_error("%s", cause);
+    weft_set_error("%s", cause.text);
 }
 
 static void await_writer(const struct weft_trace_writer *writer, int64_t deadline) {

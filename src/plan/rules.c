@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/parse.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { ALL_COLLECTIVES = (1U << WEFT_COLLECTIVES) - 1 };
@@ -26,23 +25,15 @@ static uint64_t find_algorithms(unsigned collectives, const char *typed) {
     return found;
 }
 
-struct name_list {
-    char text[400];
-};
-
-static void append_name(struct name_list *list, const char *name) {
-    size_t used = strlen(list->text);
-    snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? ", " : "", name);
-}
-
 static weft_status_t refuse_algorithm(unsigned collectives, const char *typed) {
-    struct name_list list = {"auto"};
+    char list[400] = "auto";
     for (int i = 0; weft_algorithms[i]; i++) {
         uint64_t namesakes = find_algorithms(collectives, weft_algorithms[i]->name);
-        if (namesakes && __builtin_ctzll(namesakes) == i) append_name(&list, weft_algorithms[i]->name);
+        if (namesakes && __builtin_ctzll(namesakes) == i)
+            weft_append(list, sizeof list, ", %s", weft_algorithms[i]->name);
     }
     return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not an algorithm%s; use one of %s", typed,
-                     collectives == ALL_COLLECTIVES ? "" : " of that collective", list.text);
+                     collectives == ALL_COLLECTIVES ? "" : " of that collective", list);
 }
 
 /* Any run of <SIZE, <=SIZE, >SIZE and >=SIZE. */

@@ -138,10 +138,7 @@ static void note(struct weft_xids *xids, int number) {
     if (place == xids->length) xids->length++;
     memmove(xids->latest_first + 1, xids->latest_first, (size_t)place * sizeof *xids->latest_first);
 
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    xids->latest_first[0] =
-        (struct weft_xid){number, before + 1, weft_now(), wall.tv_sec * WEFT_SECOND + wall.tv_nsec};
+    xids->latest_first[0] = (struct weft_xid){number, before + 1, weft_now(), weft_wall_time()};
 }
 
 static void collect(struct weft_health *health) {

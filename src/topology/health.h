@@ -68,9 +68,6 @@ bool weft_health_ecc(const struct weft_health *health, int gpu, struct weft_ecc 
 /* Collects the events that have come for any of the watcher's GPUs, and copies out this one's record. */
 void weft_health_xids(struct weft_health *health, int gpu, struct weft_xids *xids);
 
-/* A phrase, such as "the GPU has fallen off the bus"; NULL for a number that is not well known. */
-const char *weft_xid_meaning(int number);
-
 /* For an error message: "XID 48 (an uncorrectable ECC error), then XID 45 (...)". It gives the first three
  * that were seen at or after `since`, because the later ones tend to be their echoes. Returns false, with an
  * empty text, if there is nothing to tell. */

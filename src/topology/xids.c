@@ -1,12 +1,11 @@
 /* XID events in words. */
+#include "base/text.h"
 #include "topology/health.h"
-
-#include <stdio.h>
-#include <string.h>
 
 enum { FELL_OFF_THE_BUS = 79, MOST_DESCRIBED = 3 };
 
-const char *weft_xid_meaning(int number) {
+/* NULL for a number that is not well known. */
+static const char *meaning_of(int number) {
     switch (number) {
     case 8: return "the GPU stopped processing";
     case 13: return "a kernel faulted, most often by an access out of bounds";
@@ -35,31 +34,19 @@ const char *weft_xid_meaning(int number) {
     }
 }
 
-static void append(char *text, size_t bytes, const char *phrase) {
-    size_t used = strlen(text);
-    snprintf(text + used, bytes - used, "%s%s", used ? ", then " : "", phrase);
-}
-
-static void append_xid(char *text, size_t bytes, int number) {
-    char phrase[128];
-    const char *meaning = weft_xid_meaning(number);
-    if (meaning)
-        snprintf(phrase, sizeof phrase, "XID %d (%s)", number, meaning);
-    else
-        snprintf(phrase, sizeof phrase, "XID %d", number);
-    append(text, bytes, phrase);
-}
-
 bool weft_xids_describe(const struct weft_xids *xids, int64_t since, char *text, size_t bytes) {
     *text = '\0';
     bool loss_is_untold = xids->is_lost;
     for (int i = xids->length - 1, described = 0; i >= 0 && described < MOST_DESCRIBED; i--) {
         const struct weft_xid *xid = &xids->latest_first[i];
         if (xid->seen < since) continue;
-        append_xid(text, bytes, xid->number);
+        const char *meaning = meaning_of(xid->number);
+        weft_append(text, bytes, "%sXID %d", *text ? ", then " : "", xid->number);
+        if (meaning) weft_append(text, bytes, " (%s)", meaning);
         described++;
         if (xid->number == FELL_OFF_THE_BUS) loss_is_untold = false;
     }
-    if (loss_is_untold) append(text, bytes, weft_xid_meaning(FELL_OFF_THE_BUS));
+    if (loss_is_untold)
+        weft_append(text, bytes, "%s%s", *text ? ", then " : "", meaning_of(FELL_OFF_THE_BUS));
     return *text != '\0';
 }

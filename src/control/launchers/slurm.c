@@ -50,14 +50,14 @@ static weft_status_t make_id(const struct weft_launcher *launcher, const struct 
                              const struct weft_fault *cancel, weft_unique_id_t *id) {
     weft_status_t status = weft_id_at_root(launcher, settings, cancel, id);
     if (status == WEFT_OK) return status;
-    char cause[WEFT_MESSAGE_BYTES], node[WEFT_HOST_BYTES], address[WEFT_HOST_BYTES];
-    snprintf(cause, sizeof cause, "%s", weft_error_text());
+    char node[WEFT_HOST_BYTES], address[WEFT_HOST_BYTES];
+    struct weft_error cause = weft_error_copy();
     snprintf(node, sizeof node, "%.*s", (int)strcspn(launcher->root, ":"), launcher->root);
     if (!weft_scontrol_address(node, weft_deadline(weft_now(), settings->timeout), cancel, address))
-        return cancel && weft_fault_status(cancel) != WEFT_OK
+        return weft_is_cancelled(cancel)
                    ? weft_fault_report(cancel)
                    : weft_fail(status, "%s; scontrol gives no address for it either, so set WEFT_ROOT",
-                               cause);
+                               cause.text);
     struct weft_launcher by_address = *launcher;
     weft_meet_at(&by_address, settings, address, "Slurm's NodeAddr");
     return weft_id_at_root(&by_address, settings, cancel, id);

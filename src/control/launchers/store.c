@@ -136,7 +136,7 @@ static weft_status_t await_errand(struct errand *errand, pthread_t thread, const
     }
     pthread_detach(thread);
     weft_fault_raise(&errand->abandoned, WEFT_ABORTED, "rank 0 gave up the start");
-    if (cancel && weft_fault_status(cancel) != WEFT_OK) return weft_fault_report(cancel);
+    if (weft_is_cancelled(cancel)) return weft_fault_report(cancel);
     return weft_fail(WEFT_TIMED_OUT, "%s did not answer within WEFT_TIMEOUT", errand->store->name);
 }
 

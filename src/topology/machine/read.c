@@ -1,29 +1,19 @@
 /* A topology file, in whichever format. */
-#include "base/clock.h"
+#include "base/wait.h"
 #include "topology/machine/sources.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { MOST_MIB = 64, MOST_BYTES = MOST_MIB << 20, PIPE_SECONDS = 10 };
 
-static bool becomes_readable(int fd, int64_t deadline) {
-    for (;;) {
-        int64_t milliseconds = (deadline - weft_now()) / WEFT_MILLISECOND;
-        int ready =
-            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, milliseconds > 0 ? (int)milliseconds : 0);
-        if (ready >= 0 || errno != EINTR) return ready != 0;
-    }
-}
-
 /* It may be a pipe, which has no size to ask for and may never end. */
 static weft_status_t read_all(const char *file, int fd, char *text, size_t *length) {
     int64_t deadline = weft_now() + PIPE_SECONDS * WEFT_SECOND;
     while (*length <= MOST_BYTES) {
-        if (!becomes_readable(fd, deadline))
+        if (!weft_poll_until(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, deadline))
             return weft_fail(WEFT_INVALID_ARGUMENT, "%s: it did not end within %d seconds", file,
                              PIPE_SECONDS);
         ssize_t got = read(fd, text + *length, MOST_BYTES + 1 - *length);
