@@ -16,12 +16,12 @@ struct slice {
 
 struct slicer {
     struct weft_pair *pair;
-    const struct weft_cargo *cargo;
+    const struct weft_pair_cargo *cargo;
     struct weft_trail rest;
     size_t count;
 };
 
-static struct slicer begin_slicing(struct weft_pair *pair, const struct weft_cargo *cargo) {
+static struct slicer begin_slicing(struct weft_pair *pair, const struct weft_pair_cargo *cargo) {
     return (struct slicer){pair, cargo, {cargo->extents, 0}, 0};
 }
 
@@ -31,7 +31,7 @@ static bool has_more(const struct slicer *slicer) {
 
 static struct slice cut(struct slicer *slicer) {
     const struct weft_pair *pair = slicer->pair;
-    const struct weft_way *way = &slicer->cargo->way;
+    const struct weft_pair_way *way = &slicer->cargo->way;
     struct weft_trail first = slicer->rest;
     size_t bytes = 0, number = slicer->count++;
     for (size_t i = 0; i < way->slice_extents && bytes < way->slice_bytes && has_more(slicer); i++)
@@ -87,7 +87,7 @@ static bool finish_copies(struct weft_pair *pair, bool streams) {
 }
 
 /* Whether the destination is written past the CPU's cache, which it would not fit. */
-static bool is_streamed(const struct weft_pair *pair, const struct weft_cargo *cargo) {
+static bool is_streamed(const struct weft_pair *pair, const struct weft_pair_cargo *cargo) {
     return !pair->window->gpu && cargo->bytes >= pair->cluster.l3_bytes / 2;
 }
 
@@ -161,7 +161,7 @@ static bool send_slice(const struct slicer *slicer, struct slice slice) {
     return weft_pair_is_well(pair);
 }
 
-bool weft_carry_send(struct weft_pair *pair, const struct weft_cargo *cargo) {
+bool weft_carry_send(struct weft_pair *pair, const struct weft_pair_cargo *cargo) {
     for (struct slicer slicer = begin_slicing(pair, cargo);
          cargo->way.kind != WEFT_MAPPED && has_more(&slicer);)
         if (!send_slice(&slicer, cut(&slicer))) return false;
@@ -218,7 +218,7 @@ static bool receive_slice(const struct slicer *slicer, struct slice slice) {
     return weft_pair_is_well(pair);
 }
 
-bool weft_carry_receive(struct weft_pair *pair, const struct weft_cargo *cargo) {
+bool weft_carry_receive(struct weft_pair *pair, const struct weft_pair_cargo *cargo) {
     struct slicer slicer = begin_slicing(pair, cargo);
     if (cargo->way.kind == WEFT_MAPPED) return copy_from_mapping(&slicer);
     struct slice expected[WEFT_PAIR_LANES];

@@ -25,7 +25,7 @@ struct answer {
     uint64_t refusal;
     uint64_t window_bytes;
     struct weft_offer offer;
-    struct weft_way way;
+    struct weft_pair_way way;
 };
 
 /* ---- Words ---- */
@@ -76,14 +76,14 @@ static uint64_t proof_for(struct weft_key key, uint64_t caller, uint64_t serial)
     return weft_proof(key, WEFT_FOR_WINDOW, caller, serial);
 }
 
-static struct weft_cargo cargo_of(const struct weft_order *order) {
-    struct weft_cargo cargo = {order->extents, .count = order->nextents};
+static struct weft_pair_cargo cargo_of(const struct weft_order *order) {
+    struct weft_pair_cargo cargo = {order->extents, .count = order->nextents};
     for (size_t i = 0; i < cargo.count; i++) cargo.bytes += order->extents[i].bytes;
     return cargo;
 }
 
-static bool send_cargo(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer,
-                       struct weft_way chosen) {
+static bool send_cargo(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_offer *offer,
+                       struct weft_pair_way chosen) {
     return weft_way_accept(pair, cargo, offer, chosen) && weft_carry_send(pair, cargo) &&
            hear_receipt(pair) && weft_carry_settle(pair);
 }
@@ -118,7 +118,7 @@ static weft_status_t explain(const struct answer *answer, const struct weft_orde
 }
 
 static bool converse(struct weft_pair *pair, struct weft_order *order, weft_status_t *status) {
-    struct weft_cargo cargo = cargo_of(order);
+    struct weft_pair_cargo cargo = cargo_of(order);
     struct answer answer;
     if (!order->reads && !weft_way_offer(pair, &cargo, &order->offer)) return false;
     weft_pair_rouse_peer(pair);
@@ -177,9 +177,9 @@ static enum refusal judge(struct weft_pair *pair, const struct weft_order *order
 }
 
 static bool fulfil(struct weft_pair *pair, const struct weft_order *order) {
-    struct weft_cargo cargo = cargo_of(order);
+    struct weft_pair_cargo cargo = cargo_of(order);
     struct answer answer = {.refusal = NONE};
-    struct weft_way chosen;
+    struct weft_pair_way chosen;
     if (order->reads)
         return weft_way_offer(pair, &cargo, &answer.offer) && say(pair, ANSWER, &answer, sizeof answer) &&
                hear(pair, WAY, &chosen, sizeof chosen) && send_cargo(pair, &cargo, &answer.offer, chosen);

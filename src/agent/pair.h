@@ -135,25 +135,25 @@ enum weft_way_kind {
 };
 
 /* Both sides cut the extents into slices by these limits. */
-struct weft_way {
+struct weft_pair_way {
     uint32_t kind, slice_bytes;
     uint64_t slice_extents;
 };
 
 /* One side's view of a transfer, in the pair's window. */
-struct weft_cargo {
+struct weft_pair_cargo {
     const struct weft_extent *extents;
     size_t count;
     uint64_t bytes;
-    struct weft_way way;
+    struct weft_pair_way way;
     uintptr_t buffer;   /* the NICs' number for the window, if it is scattered */
     const char *mapped; /* the source's window, at the destination */
 };
 
-bool weft_way_offer(struct weft_pair *pair, struct weft_cargo *cargo, struct weft_offer *offer);
-bool weft_way_choose(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer);
-bool weft_way_accept(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer,
-                     struct weft_way chosen);
+bool weft_way_offer(struct weft_pair *pair, struct weft_pair_cargo *cargo, struct weft_offer *offer);
+bool weft_way_choose(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_offer *offer);
+bool weft_way_accept(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_offer *offer,
+                     struct weft_pair_way chosen);
 
 /* Lets go of windows that are closed, and of mappings that the peer has recalled. */
 void weft_ways_tidy(struct weft_pair *pair);
@@ -168,8 +168,8 @@ void weft_ways_close(struct weft_pair *pair);
 
 /* When the first has returned, the window may still be in use until the peer says that it has all, and the
  * lanes have settled. */
-bool weft_carry_send(struct weft_pair *pair, const struct weft_cargo *cargo);
+bool weft_carry_send(struct weft_pair *pair, const struct weft_pair_cargo *cargo);
 bool weft_carry_settle(struct weft_pair *pair);
-bool weft_carry_receive(struct weft_pair *pair, const struct weft_cargo *cargo);
+bool weft_carry_receive(struct weft_pair *pair, const struct weft_pair_cargo *cargo);
 
 #endif

@@ -118,7 +118,7 @@ static bool ask_nics(struct weft_pair *pair, struct weft_binding *binding) {
 }
 
 /* Sets the cargo's buffer if NICs can reach it in place, and that pays. */
-static bool find_buffer(struct weft_pair *pair, struct weft_cargo *cargo) {
+static bool find_buffer(struct weft_pair *pair, struct weft_pair_cargo *cargo) {
     if (cargo->bytes <= WEFT_SMALL_BYTES ||
         cargo->bytes < cargo->count * weft_net_shortest_extent(pair->mesh.net))
         return true;
@@ -156,7 +156,7 @@ static weft_status_t map(struct weft_pair *pair, const struct weft_loan *loan, c
 }
 
 /* Sets the cargo's mapping, if there can be one. */
-static bool borrow(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_loan *loan) {
+static bool borrow(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_loan *loan) {
     const char *start = NULL;
     size_t bytes = 0;
     if (map(pair, loan, &start, &bytes) != WEFT_OK) {
@@ -174,7 +174,7 @@ static bool borrow(struct weft_pair *pair, struct weft_cargo *cargo, const struc
 
 /* ---- Agreeing ---- */
 
-bool weft_way_offer(struct weft_pair *pair, struct weft_cargo *cargo, struct weft_offer *offer) {
+bool weft_way_offer(struct weft_pair *pair, struct weft_pair_cargo *cargo, struct weft_offer *offer) {
     *offer = (struct weft_offer){.is_on_gpu = pair->window->gpu != NULL};
     if (cargo->count == 0) return true;
     if (!pair->mesh.net) return lend(pair, &offer->loan);
@@ -183,17 +183,18 @@ bool weft_way_offer(struct weft_pair *pair, struct weft_cargo *cargo, struct wef
     return is_well;
 }
 
-static struct weft_way best_way(const struct weft_pair *pair, const struct weft_cargo *cargo, bool has_gpu) {
+static struct weft_pair_way best_way(const struct weft_pair *pair, const struct weft_pair_cargo *cargo,
+                                     bool has_gpu) {
     size_t most_extents = cargo->buffer ? weft_net_most_extents(pair->mesh.net, pair->nlanes) : 0;
-    if (most_extents > 0) return (struct weft_way){WEFT_SCATTERED, LARGE_SLICE_BYTES, most_extents};
+    if (most_extents > 0) return (struct weft_pair_way){WEFT_SCATTERED, LARGE_SLICE_BYTES, most_extents};
     if (cargo->mapped)
-        return (struct weft_way){WEFT_MAPPED, has_gpu ? GPU_MAPPED_SLICE_BYTES : HOST_MAPPED_SLICE_BYTES,
-                                 WEFT_MAX_PIECES};
-    return (struct weft_way){WEFT_PACKED, pair->mesh.net || has_gpu ? LARGE_SLICE_BYTES : CACHED_SLICE_BYTES,
-                             WEFT_MAX_PIECES};
+        return (struct weft_pair_way){WEFT_MAPPED, has_gpu ? GPU_MAPPED_SLICE_BYTES : HOST_MAPPED_SLICE_BYTES,
+                                      WEFT_MAX_PIECES};
+    return (struct weft_pair_way){
+        WEFT_PACKED, pair->mesh.net || has_gpu ? LARGE_SLICE_BYTES : CACHED_SLICE_BYTES, WEFT_MAX_PIECES};
 }
 
-bool weft_way_choose(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer) {
+bool weft_way_choose(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_offer *offer) {
     struct weft_net *net = pair->mesh.net;
     bool is_on_gpu = pair->window->gpu != NULL;
     if (net && offer->nics_reach_it && !find_buffer(pair, cargo)) return false;
@@ -203,8 +204,8 @@ bool weft_way_choose(struct weft_pair *pair, struct weft_cargo *cargo, const str
     return true;
 }
 
-bool weft_way_accept(struct weft_pair *pair, struct weft_cargo *cargo, const struct weft_offer *offer,
-                     struct weft_way chosen) {
+bool weft_way_accept(struct weft_pair *pair, struct weft_pair_cargo *cargo, const struct weft_offer *offer,
+                     struct weft_pair_way chosen) {
     cargo->way = chosen;
     if (chosen.kind == WEFT_MAPPED && offer->loan.key) return true;
     if (chosen.kind != WEFT_PACKED && !(chosen.kind == WEFT_SCATTERED && offer->nics_reach_it))

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-struct in6_addr weft_address_pack(const union weft_address *address) {
+static struct in6_addr pack(const union weft_address *address) {
     if (address->any.sa_family == AF_INET6) return address->v6.sin6_addr;
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), address->v4.sin_addr.s_addr}};
 }
@@ -22,7 +22,7 @@ union weft_address weft_address_copy(const struct sockaddr *from) {
     union weft_address address = {0};
     if (!from || (from->sa_family != AF_INET && from->sa_family != AF_INET6)) return address;
     memcpy(&address, from, from->sa_family == AF_INET6 ? sizeof address.v6 : sizeof address.v4);
-    return weft_address_unpack(weft_address_pack(&address), weft_address_port(&address));
+    return weft_address_unpack(pack(&address), weft_address_port(&address));
 }
 
 struct weft_address_text weft_address_text(const union weft_address *address) {
@@ -45,12 +45,12 @@ bool weft_address_is_link_local(const union weft_address *address) {
 }
 
 bool weft_same_ip(const union weft_address *a, const union weft_address *b) {
-    struct in6_addr first = weft_address_pack(a), second = weft_address_pack(b);
+    struct in6_addr first = pack(a), second = pack(b);
     return IN6_ARE_ADDR_EQUAL(&first, &second);
 }
 
 void weft_ips_add(struct weft_ips *ips, const union weft_address *address) {
-    struct in6_addr ip = weft_address_pack(address);
+    struct in6_addr ip = pack(address);
     for (int i = 0; i < ips->count; i++)
         if (IN6_ARE_ADDR_EQUAL(&ips->each[i], &ip)) return;
     if (ips->count < WEFT_MOST_IPS) ips->each[ips->count++] = ip;

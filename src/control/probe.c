@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A laggard reports again for as long as it is asked, which is every second. */
+/* A laggard reports again for as long as it is asked, which is at least twice a second. */
 static const int64_t between_reports = 200 * WEFT_MILLISECOND, report_life = 2500 * WEFT_MILLISECOND;
 
 struct weft_call_record weft_recall(const struct weft_recorder *recorder, uint64_t number) {

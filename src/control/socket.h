@@ -16,8 +16,7 @@ union weft_address {
     struct sockaddr any;
 };
 
-/* IPv6's form, which holds an address of either family. */
-struct in6_addr weft_address_pack(const union weft_address *address);
+/* From IPv6's form, which holds an address of either family. */
 union weft_address weft_address_unpack(struct in6_addr ip, uint16_t port);
 
 /* A plain IPv4 or IPv6 address, whichever form the system gave; none if it is of another family. */

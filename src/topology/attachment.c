@@ -4,11 +4,6 @@
 
 #include <strings.h>
 
-static bool is_below(const struct weft_machine *machine, int part, int ancestor) {
-    while (part >= 0 && part != ancestor) part = machine->parts[part].parent;
-    return part >= 0;
-}
-
 /* A deeper tree keeps its lowest parts and its NUMA node. */
 static void climb(const struct weft_machine *machine, int part, struct weft_attachment *attachment) {
     for (; part >= 0; part = machine->parts[part].parent) {
@@ -32,7 +27,7 @@ void weft_place_attach(struct weft_place *place, const struct weft_machine *mach
         attachment->peer_rates[peer] = (float)own->peer_rates[peer];
     climb(machine, own->part, attachment);
     while (attachment->uplinks_to_rail < attachment->nuplinks - !nic &&
-           !(nic && is_below(machine, nic->part, attachment->uplinks[attachment->uplinks_to_rail].part)))
+           !(nic && weft_is_under(machine, nic->part, attachment->uplinks[attachment->uplinks_to_rail].part)))
         attachment->uplinks_to_rail++;
     place->clique = own->clique;
     weft_machine_nearest_cpus(machine, own->part, place->cpus);

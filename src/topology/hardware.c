@@ -1,6 +1,7 @@
 /* What hwloc knows of the CPUs that a rank runs on. */
 #include "base/log.h"
 #include "topology/probes.h"
+#include "topology/turns.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -86,6 +86,9 @@ const char *weft_machine_builtin(int index);
 
 void weft_machine_free(struct weft_machine *machine); /* accepts a zeroed one */
 
+/* Whether `part` is `top` or below it. A `top` of -1 is above everything. */
+bool weft_is_under(const struct weft_machine *machine, int part, int top);
+
 /* Narrows `cpus` to those nearest to a part. If none of them is near, it stays as it is. */
 void weft_machine_nearest_cpus(const struct weft_machine *machine, int part,
                                uint64_t cpus[WEFT_CPU_MASK_WORDS]);

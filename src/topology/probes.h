@@ -10,11 +10,6 @@
 enum { WEFT_GUESSED_L2_BYTES = 512 << 10, WEFT_GUESSED_L3_BYTES = 8 << 20 };
 enum { WEFT_GUESSED_RATE = 12, WEFT_GUESSED_LATENCY = 30 };
 
-/* Bracket the calls that make, export or destroy a tree. Entering fails in a process that was forked
- * meanwhile. */
-bool weft_hwloc_enter(void);
-void weft_hwloc_leave(void);
-
 /* This machine's caches and NUMA domains, or NULL if hwloc fails. Loaded once, kept, and only to be read. */
 hwloc_topology_t weft_hardware(void);
 

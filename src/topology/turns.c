@@ -1,6 +1,4 @@
-/* Threads take turns in hwloc, which sets up libxml2 without a lock, and whose own lock does not survive a
- * fork. */
-#include "topology/probes.h"
+#include "topology/turns.h"
 
 #include <pthread.h>
 

@@ -2,6 +2,7 @@
 #include "topology/machine/sources.h"
 #include "topology/probes.h"
 #include "topology/sample.h"
+#include "topology/turns.h"
 
 #include <ftw.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* This machine. What hwloc finds goes through its XML, so that one reader serves files and detection alike.
  */
 #include "topology/machine/sources.h"
-#include "topology/probes.h"
+#include "topology/turns.h"
 
 #include <hwloc.h>
 #include <stdlib.h>

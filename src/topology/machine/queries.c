@@ -1,5 +1,5 @@
 /* Questions to a finished machine. */
-#include "topology/machine/stages.h"
+#include "topology/machine/draft.h"
 
 #include <float.h>
 #include <string.h>

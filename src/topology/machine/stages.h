@@ -25,7 +25,4 @@ void weft_connect_nvlinks(const struct weft_assembly *assembly);
 
 void weft_assign_rails(const struct weft_assembly *assembly);
 
-/* Whether `part` is `top` or below it. WEFT_NOWHERE is above everything. */
-bool weft_is_under(const struct weft_machine *machine, int part, int top);
-
 #endif
