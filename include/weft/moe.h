@@ -6,8 +6,9 @@
  *           graph. Tokens, rows and scales need no alignment, and other arrays have that of their type.
  *           Nothing that a call writes overlaps another of its buffers. The structs are in host memory, and
  *           the call copies them.
- * Bad data  A choice or a count that is out of range, and rows that exceed a capacity, break the communicator
- *           on every rank with WEFT_MISMATCH. Nothing outside the buffers is touched.
+ * Bad data  A choice or a count that is out of range, rows that exceed a capacity, and a table that
+ *           weft_moe_route() has not written for the handle, break the communicator on every rank with
+ *           WEFT_MISMATCH. Nothing outside the buffers is touched.
  */
 #ifndef WEFT_MOE_H
 #define WEFT_MOE_H
@@ -28,14 +29,16 @@ extern "C" {
 typedef struct {
     size_t size;        /* the caller sets this to sizeof(weft_moe_t) */
     int experts;        /* of all ranks, which have equally many: rank 0 the first, and so on */
-    int top_k;          /* choices for each token */
+    int top_k;          /* choices for each token, 1 to WEFT_MOE_MOST_TOP_K */
     size_t most_tokens; /* no rank has more; these three are the same on all ranks */
     size_t tokens;      /* this rank's, which may be 0 */
     void *table;        /* the caller's memory, aligned to 8 bytes, in which Weft keeps the routes */
     size_t table_bytes;
 } weft_moe_t;
 
-/* What `table_bytes` must be at least. Local. It does not look at the handle's table. */
+/* What `table_bytes` must be at least. Local. It does not look at the handle's table. Here and below, a
+ * handle whose numbers break those rules, or make more than 2^31 - 1 choices in all, is
+ * WEFT_INVALID_ARGUMENT. */
 WEFT_API weft_status_t weft_moe_table_bytes(const weft_moe_t *moe, weft_comm_t comm, size_t *bytes);
 
 /* Writes the table. Collective. choices[token][slot] is an expert or WEFT_MOE_DROPPED, as WEFT_INT32 or
@@ -54,8 +57,9 @@ typedef struct {
     int32_t *origins;         /* NULL, or for each row: (rank * most_tokens + token) * top_k + slot */
 } weft_moe_extras_t;
 
-/* Copies each token, of `hidden` elements, to the rows of its choices. Collective. `rows` has room for
- * `capacity` of them, and those that no choice fills stay as they were. `extras` may be NULL. */
+/* Copies each token, of `hidden` elements, to the rows of its choices. Collective: here and in a combine, all
+ * ranks give the same `hidden` and type. `rows` has room for `capacity` rows, and those that no choice fills
+ * stay as they were. `extras` may be NULL. */
 WEFT_API weft_status_t weft_moe_dispatch(const void *tokens, void *rows, size_t capacity, size_t hidden,
                                          weft_type_t type, const weft_moe_extras_t *extras,
                                          const weft_moe_t *moe, weft_comm_t comm, void *stream);

@@ -10,8 +10,8 @@
  * Memory    The pieces of a transfer are Weft's from the call until its request is done. After
  *           WEFT_INVALID_ARGUMENT or WEFT_INVALID_USAGE none was touched. After another failure the
  *           destination's are undefined.
- * Threads   Any thread may make any call. Groups defer none of them. A forked child cannot use its parent's
- *           agents.
+ * Threads   Any thread may make any call. Groups defer none of them. In a forked child, work with the
+ *           parent's handles is WEFT_INVALID_USAGE, and weft_agent_destroy() does nothing.
  */
 #ifndef WEFT_ONE_SIDED_H
 #define WEFT_ONE_SIDED_H
@@ -34,13 +34,14 @@ typedef struct {
 
 typedef struct {
     size_t size; /* the caller sets this to sizeof(weft_agent_options_t), as the initializer does */
-    int device;  /* the GPU whose memory it takes besides the host's, or WEFT_ON_HOST */
+    int device;  /* whose memory it takes besides the host's: as for weft_comm_init_rank_on() */
 } weft_agent_options_t;
 
 #define WEFT_AGENT_OPTIONS_INITIALIZER \
     { sizeof(weft_agent_options_t), WEFT_ON_HOST }
 
-/* Opens a port, and reads the settings. NULL options mean the initializer's. On failure *agent is NULL. */
+/* Reads the settings, and opens a port and a thread. NULL options mean the initializer's. The agent is the
+ * caller's until weft_agent_destroy(). On failure *agent is NULL. */
 WEFT_API weft_status_t weft_agent_create(weft_agent_t *agent, const weft_agent_options_t *options);
 
 /* Waits for its own transfers and for those that peers have under way, takes leave of the peers, and frees
@@ -59,13 +60,14 @@ WEFT_API weft_status_t weft_agent_disconnect(weft_agent_t agent, const weft_desc
 enum { WEFT_PEERS_READ = 1, WEFT_PEERS_WRITE = 2 };
 
 /* Any memory of the host or of the agent's GPU will do, and windows may overlap. Within a node, a source from
- * weft_mem_alloc_on() is read in place. The memory stays the caller's, and must outlive the window. On
- * failure *window is NULL. */
+ * weft_mem_alloc_on() is read in place. The memory stays the caller's, and must outlive the window. Other
+ * memory, or read-only memory with WEFT_PEERS_WRITE, is WEFT_INVALID_ARGUMENT. On failure *window is NULL. */
 WEFT_API weft_status_t weft_window_register(weft_agent_t agent, void *buffer, size_t bytes, unsigned access,
                                             weft_window_t *window);
 
 /* Makes its descriptor stale, waits for the transfers that have begun to use it, and frees the handle. From
- * then on no peer writes the memory, and none succeeds in reading it. NULL is accepted. */
+ * then on no peer writes the memory, and none succeeds in reading it. No other call on the window may be
+ * running, or begin. NULL is accepted. */
 WEFT_API weft_status_t weft_window_deregister(weft_window_t window);
 
 /* A descriptor is plain bytes, to be copied at will and never freed. It serves until the window ends. */
@@ -104,6 +106,10 @@ typedef struct {
  * given is copied, and the options may be NULL. The request must go to weft_wait() exactly once, and is NULL
  * on failure. When it succeeds, the data is in place, for any stream too, and the peer has the notification.
  *
+ * A piece outside either window is WEFT_INVALID_ARGUMENT at once. The rest comes from weft_wait(): the same
+ * for a stale descriptor or a direction that the window forbids, WEFT_INVALID_USAGE if the peer has no room
+ * for the notification, and WEFT_PEER_FAILED or WEFT_TIMED_OUT if it is lost or stuck.
+ *
  * One agent's transfers with one peer run in the order of their calls. Within a transfer no order holds, so
  * its destinations should not overlap. One without pieces only notifies, or meets the peer ahead of time. */
 WEFT_API weft_status_t weft_write(weft_window_t local, const weft_descriptor_t *remote,
@@ -113,11 +119,8 @@ WEFT_API weft_status_t weft_read(weft_window_t local, const weft_descriptor_t *r
                                  const weft_piece_t *pieces, size_t count,
                                  const weft_transfer_options_t *options, weft_request_t *request);
 
-/* As weft_test(), for any request, but first waits up to so long for it to be done. */
-WEFT_API weft_status_t weft_test_within(weft_request_t request, double seconds, int *done);
-
 /* Takes the oldest notification, waiting up to so long for one. `buffer` has room for
- * WEFT_MAX_NOTIFICATION_BYTES, and *bytes is 0 if none came. */
+ * WEFT_MAX_NOTIFICATION_BYTES. If none came, *bytes is 0, which is no failure. Each goes to one thread. */
 WEFT_API weft_status_t weft_agent_receive(weft_agent_t agent, double seconds, void *buffer, size_t *bytes);
 
 #ifdef __cplusplus

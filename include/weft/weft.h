@@ -7,15 +7,18 @@
  *           before. Any other failure of a transfer breaks the communicator on every rank: later calls
  *           return the first cause, outputs are undefined, and what remains to do is weft_comm_shrink(), if
  *           the job is to go on, and weft_comm_destroy(). Peers do not learn of a call that was refused, and
- *           go on waiting for it. A local call that fails breaks nothing.
+ *           go on waiting for it. Where WEFT_OUT_OF_MEMORY may be such a refusal, weft_comm_check() tells.
+ *           A local call that fails breaks nothing.
  * Arguments A NULL handle or place for an answer, and a time that is negative or NaN, are
  *           WEFT_INVALID_ARGUMENT. A handle that has been freed is not detected. Weft keeps no pointer
- *           beyond its call but those to buffers.
+ *           beyond its call but those to buffers, envelopes, deferred scalars and callbacks' contexts.
  * Handles   Each is the caller's until the call that destroys it. They belong to their process: in a forked
- *           child, work with one is WEFT_INVALID_USAGE, and weft_comm_destroy() does nothing.
+ *           child, work with one is WEFT_INVALID_USAGE, questions get the answers of the moment of the fork,
+ *           and weft_comm_abort() and weft_comm_destroy() do nothing.
  * Ranks     A call is local, and waits for no peer, unless it is a transfer or is said to be collective.
  * Buffers   They need no alignment. They are Weft's from the call until it is done, and the caller's again
- *           afterwards, after a failure too. Input and output are disjoint or exactly in place.
+ *           afterwards, after a failure too. Input and output are disjoint or exactly in place, and in the
+ *           communicator's kind of memory; else the call is WEFT_INVALID_ARGUMENT.
  * Threads   Any thread may make any call, also while others use the same communicator. All ranks must issue
  *           a communicator's collectives in one order. No call may be made from a signal handler.
  * Blocking  A call returns when this rank's part is done; its peers then need nothing more from it. To run
@@ -97,7 +100,8 @@ WEFT_API int weft_version(void);
 /* A static name for any value. */
 WEFT_API const char *weft_status_string(weft_status_t status);
 
-/* The message of this thread's latest failure, or "". It lasts until the thread's next failure. */
+/* The message of the call that has just failed in this thread. It is Weft's, and the thread's next call may
+ * overwrite it, even if that succeeds; weft_comm_destroy() does not. */
 WEFT_API const char *weft_last_error(void);
 
 /* The values of WEFT_DEBUG. */
@@ -126,19 +130,22 @@ typedef struct {
 
 /* Makes the id for one new communicator. One process calls this, passes the bytes to every rank, and stays
  * alive until they have joined. With WEFT_ROOT set the id names that address instead, where rank 0 will
- * listen, and each rank may make its own copy. */
+ * listen, and each rank may make its own copy. It reads the settings. An id is plain bytes with a secret in
+ * them; one that this process serves holds a thread and a port until its ranks have met or it is released. */
 WEFT_API weft_status_t weft_get_unique_id(weft_unique_id_t *id);
 
 /* The same, but this process serves the id whatever WEFT_ROOT says. It suits a framework, which makes many
  * communicators and has its own way to pass their ids. */
 WEFT_API weft_status_t weft_serve_unique_id(weft_unique_id_t *id);
 
-/* Ends the rendezvous of an id that will not be used, if this process serves it. Until then it holds a thread
- * and a port. Ranks that have come to it fail. */
+/* Ends the rendezvous of an id that will not be used, if this process serves it, and else does nothing.
+ * Ranks that have come to it fail. */
 WEFT_API weft_status_t weft_release_unique_id(const weft_unique_id_t *id);
 
 /* Joins a communicator of host memory. Collective: it returns once all `nranks` ranks, processes or
- * threads, have joined. The settings are read now. On failure *comm is NULL.
+ * threads, have joined. The settings are read now. On failure *comm is NULL, with nothing to destroy. Ranks
+ * that differ in their count, version or shared settings, or take one number twice, get WEFT_MISMATCH; if one
+ * never comes the others get WEFT_TIMED_OUT, and if one dies or the id is spent, WEFT_PEER_FAILED.
  *
  * It sets *comm atomically before it waits, so that another thread can give that to weft_comm_abort(), though
  * to nothing else yet. If a rank fails meanwhile, the others either all fail, or all get a communicator that
@@ -146,14 +153,16 @@ WEFT_API weft_status_t weft_release_unique_id(const weft_unique_id_t *id);
 WEFT_API weft_status_t weft_comm_init_rank(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank);
 
 /* The same, with the word of a launcher such as srun, torchrun, mpirun or `weft run` in place of the
- * arguments, or with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE. */
+ * arguments, or with WEFT_ROOT, WEFT_RANK and WEFT_WORLD_SIZE. Without either it is WEFT_INVALID_ARGUMENT.
+ * All ranks make their calls of it in one order. */
 WEFT_API weft_status_t weft_comm_init_from_env(weft_comm_t *comm);
 
 #define WEFT_ON_HOST (-1)
 #define WEFT_ON_CURRENT_GPU (-2)
 
 /* As those two, for buffers on the GPU with this CUDA ordinal, or where one of the two above says. All ranks
- * are on GPUs, or none. Several may share one. docs/gpu.md has the rules that differ. */
+ * are on GPUs, or none. Several may share one. An ordinal that the process lacks is WEFT_INVALID_ARGUMENT,
+ * and any GPU is WEFT_INVALID_USAGE in a build without CUDA. docs/gpu.md has the rules that differ. */
 WEFT_API weft_status_t weft_comm_init_rank_on(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
                                               int device);
 WEFT_API weft_status_t weft_comm_init_from_env_on(weft_comm_t *comm, int device);
@@ -162,14 +171,13 @@ typedef struct {
     size_t size;       /* the caller sets this to sizeof(weft_options_t), as the initializer does */
     int device;        /* as above */
     double timeout;    /* seconds, in place of WEFT_TIMEOUT, unless it is negative */
-    int deterministic; /* 1 or 0, in place of WEFT_DETERMINISTIC, unless it is negative; its children inherit
-                          it */
+    int deterministic; /* 1 or 0, in place of WEFT_DETERMINISTIC, likewise; the same on all ranks */
 } weft_options_t;
 
 #define WEFT_OPTIONS_INITIALIZER \
     { sizeof(weft_options_t), WEFT_ON_HOST, -1, -1 }
 
-/* As weft_comm_init_rank(), with options. NULL means the initializer's. */
+/* As weft_comm_init_rank(), with options, which its children inherit. NULL means the initializer's. */
 WEFT_API weft_status_t weft_comm_init_rank_with(weft_comm_t *comm, int nranks, weft_unique_id_t id, int rank,
                                                 const weft_options_t *options);
 
@@ -177,32 +185,37 @@ WEFT_API weft_status_t weft_comm_init_rank_with(weft_comm_t *comm, int nranks, w
  * or grow of it may run meanwhile. */
 WEFT_API weft_status_t weft_comm_set_timeout(weft_comm_t comm, double seconds);
 
-/* How many GPUs Weft can use: 0 without a driver, in a build without CUDA, or with WEFT_DEVICE=host. */
+/* How many GPUs Weft can use: 0 without a driver, in a build without CUDA, or with WEFT_DEVICE=host.
+ * A driver that is too old is WEFT_SYSTEM_ERROR. It reads the settings. */
 WEFT_API weft_status_t weft_device_count(int *count);
 
-/* The CUDA ordinal that is current in this thread. It fails where there is no GPU. */
+/* The CUDA ordinal that is current in this thread. Where there is no GPU it is WEFT_SYSTEM_ERROR, or in
+ * a build without CUDA, WEFT_INVALID_USAGE. */
 WEFT_API weft_status_t weft_device_current(int *device);
 
 #define WEFT_SPLIT_NO_COLOR (-1)
 
 /* Makes one communicator for each color (0 or more), ranked by key and then by rank in `comm`. Collective
- * over `comm`; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. The child has the parent's settings and
- * device, and is independent of it from then on. On failure *child is NULL, and `comm` may be broken.
+ * over `comm`, in the order of its other collectives; a rank that gives WEFT_SPLIT_NO_COLOR gets NULL. The
+ * child has the parent's settings and device, and is independent of it from then on. On failure *child is
+ * NULL, and `comm` may be broken.
  *
  * This, the next, and weft_comm_grow() show the new handle early, as weft_comm_init_rank() does. To abort it
  * while the ranks of a split or a grow still confer over `comm` aborts that too. */
 WEFT_API weft_status_t weft_comm_split(weft_comm_t comm, int color, int key, weft_comm_t *child);
 
 /* Makes a communicator of exactly the ranks that are not among the `count` in `excluded`, in their old order.
- * Collective over those alone, which all give the same set; it fails if one of them is lost. `comm` may be
- * broken, and stays as it is. On failure *child is NULL. */
+ * Collective over those alone, which all give the same set, each from one thread at a time. It is
+ * WEFT_PEER_FAILED if one of them is lost, and WEFT_TIMED_OUT if their sets differ. `comm` may be broken, and
+ * stays as it is. On failure *child is NULL. */
 WEFT_API weft_status_t weft_comm_split_without(weft_comm_t comm, const int *excluded, int count,
                                                weft_comm_t *child);
 
 /* Makes a communicator of the ranks that are left, in their old order. Collective over those, and `comm` may
  * be broken. They are the ranks that call this: it waits for all others that are alive, unless they are among
  * the `count` in `excluded`, which is the same set on every rank that calls. It breaks `comm`, which is still
- * to be destroyed. On failure *shrunk is NULL.
+ * to be destroyed. On failure *shrunk is NULL. Sets that differ are WEFT_MISMATCH, and a second shrink of
+ * `comm`, during one or after one has succeeded, is WEFT_INVALID_USAGE.
  *
  * Those that are left must outnumber the ranks that are missing but neither excluded nor seen to exit, so
  * that two parts of a cut network never both carry on. If they do not, it returns WEFT_NO_MAJORITY, and may
@@ -213,11 +226,14 @@ WEFT_API weft_status_t weft_comm_shrink(weft_comm_t comm, const int *excluded, i
 
 #define WEFT_SAME_RANK (-1)
 
-/* Makes a communicator of `nranks` from all ranks of `comm`, each as the `rank` that it gives, and newcomers.
- * Those take the other ranks with weft_comm_init_rank() and the `id` that one member gives here, while the
- * rest give NULL, zeros or the same; or, if all give NULL, with weft_comm_init_from_env() and the job's own
- * environment. Collective. On failure *grown is NULL. `comm` stays as it is, also if they never come,
- * unless a member fails, or this rank gets WEFT_DROPPED for losing touch at the very end. */
+/* Makes a communicator of `nranks` from all ranks of `comm`, and newcomers. Collective over both. Each member
+ * gives the `rank` that it is to have, or WEFT_SAME_RANK; if those clash or the counts differ, all get
+ * WEFT_INVALID_ARGUMENT. Newcomers take the other ranks with weft_comm_init_rank() and the `id` that one
+ * member gives here, while the rest give NULL, zeros or the same; or, if all give NULL, with
+ * weft_comm_init_from_env() and the job's own environment.
+ *
+ * On failure *grown is NULL. `comm` stays as it is, also if they never come, unless a member fails, or this
+ * rank gets WEFT_DROPPED for losing touch at the very end. */
 WEFT_API weft_status_t weft_comm_grow(weft_comm_t comm, int nranks, const weft_unique_id_t *id, int rank,
                                       weft_comm_t *grown);
 
@@ -281,7 +297,8 @@ WEFT_API weft_status_t weft_comm_write_trace(weft_comm_t comm, const char *direc
 
 /* Page-aligned, zeroed memory that ranks on the same node read in place, which saves a copy. It serves
  * every communicator and holds a file descriptor: allocate few large buffers. It is the caller's until
- * weft_mem_free(). 0 bytes give NULL, and so does a failure. */
+ * weft_mem_free(). 0 bytes give NULL, and so does a failure: WEFT_OUT_OF_MEMORY, or WEFT_SYSTEM_ERROR
+ * for a lack of descriptors. A forked child shares the pages with its parent. */
 WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
 
 /* The same on the host, or else memory of the GPU with this ordinal, which is not zeroed, comes in pieces of
@@ -289,15 +306,17 @@ WEFT_API weft_status_t weft_mem_alloc(void **pointer, size_t bytes);
 WEFT_API weft_status_t weft_mem_alloc_on(void **pointer, size_t bytes, int device);
 
 /* Frees what one of those returned, once no call uses it and it is not registered. NULL is accepted,
- * and any other pointer is WEFT_INVALID_ARGUMENT. */
+ * and any other pointer is WEFT_INVALID_ARGUMENT. A GPU's memory that is still registered stays, with
+ * WEFT_INVALID_USAGE. */
 WEFT_API weft_status_t weft_mem_free(void *pointer);
 
 /* Lets NICs, and the GPUs of the other ranks, use this buffer in place, which saves a copy in every call that
  * uses a part of it. Collective, never deferred, and waits for this rank's earlier calls. Each rank gives a
  * buffer of its own choice, or 0 bytes. Memory that is not within one allocation of weft_mem_alloc_on() or
- * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations. On the
- * host it is local and serves only the network: any memory will do, there is no limit, and within one node it
- * gives NULL. The buffer stays the caller's, and must outlive the registration, which is NULL on failure. */
+ * cuMemCreate() goes on being copied, with a warning. A communicator holds up to 128 registrations: one more
+ * is WEFT_INVALID_USAGE, and ranks that differ in these calls break it with WEFT_MISMATCH. On the host it is
+ * local and serves only the network: any memory will do, there is no limit, and within one node it gives
+ * NULL. The buffer stays the caller's, and must outlive the registration, which is NULL on failure. */
 WEFT_API weft_status_t weft_comm_register(weft_comm_t comm, const void *buffer, size_t bytes,
                                           weft_registration_t *registration);
 
@@ -320,7 +339,8 @@ typedef enum {
 
 /* A sum in which this rank's input is first multiplied by *scalar, of `type`. Local: each rank has its own
  * scalar. The operator serves only this communicator and type. A deferred scalar is in the communicator's
- * kind of memory, and must last until the calls that use it are done. */
+ * kind of memory, and must last until the calls that use it are done; an immediate one is in host memory. The
+ * operator lasts until weft_op_destroy() or the communicator's end. */
 WEFT_API weft_status_t weft_op_create_premul_sum(weft_op_t *op, const void *scalar, weft_type_t type,
                                                  weft_scalar_residence_t residence, weft_comm_t comm);
 
@@ -391,7 +411,8 @@ WEFT_API weft_status_t weft_barrier(weft_comm_t comm, void *stream);
  *
  * These are outside the order of collectives. Messages from one rank with one tag are received in the order
  * sent. A small send may be done before its receive is issued; a large one is not, so ranks that send to
- * each other, or to themselves, put the send and the receive in one group. */
+ * each other, or to themselves, put the send and the receive in one group. On a GPU, a tag other than 0, a
+ * wildcard and an envelope are WEFT_INVALID_ARGUMENT. */
 
 #define WEFT_ANY_SOURCE (-1)
 #define WEFT_ANY_TAG (-1)
@@ -414,7 +435,7 @@ WEFT_API weft_status_t weft_send_tagged(const void *input, size_t count, weft_ty
                                         weft_comm_t comm, void *stream);
 
 /* Takes WEFT_ANY_SOURCE and WEFT_ANY_TAG too. With an envelope, which is filled when the call is done, the
- * message may be shorter than `count`; with NULL it must be as long. */
+ * message may be shorter than `count`; with NULL it must be as long. Any other length is WEFT_MISMATCH. */
 WEFT_API weft_status_t weft_recv_tagged(void *output, size_t count, weft_type_t type, int peer, int tag,
                                         weft_envelope_t *envelope, weft_comm_t comm, void *stream);
 
@@ -451,6 +472,9 @@ WEFT_API weft_status_t weft_on_done(weft_request_t request, void (*notify)(void 
 
 /* Sets *done to 1 if weft_wait() would not block, else to 0. Only weft_wait() tells how the request ended. */
 WEFT_API weft_status_t weft_test(weft_request_t request, int *done);
+
+/* The same, but first waits up to so long for it to be done. */
+WEFT_API weft_status_t weft_test_within(weft_request_t request, double seconds, int *done);
 
 /* Waits until all of the request is done, frees it, and returns its first failure. Any one thread may
  * do so, once no other will use the request. */

@@ -308,6 +308,15 @@ weft_status_t weft_test(weft_request_t request, int *done) {
     return WEFT_OK;
 }
 
+weft_status_t weft_test_within(weft_request_t request, double seconds, int *done) {
+    int64_t patience = 0;
+    if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
+    weft_status_t status = weft_request_check_process(__func__, request);
+    if (status == WEFT_OK) status = weft_take_seconds(__func__, seconds, &patience);
+    if (status == WEFT_OK) *done = weft_request_is_done_by(request, weft_now() + patience);
+    return status;
+}
+
 weft_status_t weft_wait(weft_request_t request) {
     if (!request) return weft_refuse_null("the request");
     if (weft_request_check_process(__func__, request) != WEFT_OK) return WEFT_INVALID_USAGE;

@@ -213,12 +213,3 @@ weft_status_t weft_read(weft_window_t local, const weft_descriptor_t *remote, co
                         size_t count, const weft_transfer_options_t *options, weft_request_t *request) {
     return in(__func__, start((struct call){true, local, remote, pieces, count, options}, request));
 }
-
-weft_status_t weft_test_within(weft_request_t request, double seconds, int *done) {
-    int64_t patience = 0;
-    if (!request || !done) return weft_refuse_null(request ? "the pointer for the answer" : "the request");
-    weft_status_t status = weft_request_check_process(__func__, request);
-    if (status == WEFT_OK) status = weft_take_seconds(__func__, seconds, &patience);
-    if (status == WEFT_OK) *done = weft_request_is_done_by(request, weft_now() + patience);
-    return status;
-}
