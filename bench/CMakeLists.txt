@@ -12,7 +12,7 @@ target_link_libraries(weft-deterministic PRIVATE weft_base)
 
 weft_add_part(model_checks SOURCES model/published.c model/regret.c USES weft_plan)
 add_executable(weft-model model/main.c)
-target_link_libraries(weft-model PRIVATE weft_model_checks weft_formats weft_launch m)
+target_link_libraries(weft-model PRIVATE weft_model_checks weft_command_line weft_formats m)
 set_target_properties(weft-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # bench/compare builds these itself. This is for the warnings and the linter.

@@ -7,30 +7,9 @@
 #include <limits.h>
 #include <string.h>
 
-enum { FLAG_RANKS = 256, FLAG_NODES, FLAG_ALLOC, FLAG_JSON, MOST_SIZES = 100000 };
+enum { MOST_SIZES = 100000 };
 
 #define MOST_BYTES ((size_t)1 << 40)
-
-/* The long names are nccl-tests' too. */
-static const struct option flags[] = {{"minbytes", required_argument, NULL, 'b'},
-                                      {"maxbytes", required_argument, NULL, 'e'},
-                                      {"stepbytes", required_argument, NULL, 'i'},
-                                      {"stepfactor", required_argument, NULL, 'f'},
-                                      {"iters", required_argument, NULL, 'n'},
-                                      {"warmup_iters", required_argument, NULL, 'w'},
-                                      {"datatype", required_argument, NULL, 'd'},
-                                      {"op", required_argument, NULL, 'o'},
-                                      {"root", required_argument, NULL, 'r'},
-                                      {"check", required_argument, NULL, 'c'},
-                                      {"ngpus", required_argument, NULL, 'g'},
-                                      {"cudagraph", required_argument, NULL, 'G'},
-                                      {"output_file", required_argument, NULL, 'J'},
-                                      {"ranks", required_argument, NULL, FLAG_RANKS},
-                                      {"nodes", required_argument, NULL, FLAG_NODES},
-                                      {"alloc", required_argument, NULL, FLAG_ALLOC},
-                                      {"json", no_argument, NULL, FLAG_JSON},
-                                      {"help", no_argument, NULL, 'h'},
-                                      {0}};
 
 /* In the order of their values, and then "all". */
 static const char *const op_names[] = {"sum",      "prod|product", "max",      "min", "avg|average|mean",
@@ -73,42 +52,50 @@ static weft_status_t parse_set(const char *flag, const char *text, const char *c
     return status;
 }
 
-static weft_status_t parse_types(const char *text, struct options *options) {
+static weft_status_t parse_types(const char *flag, const char *text, void *types) {
     const char *names[WEFT_TYPES + 2] = {[WEFT_TYPES] = "all"};
     for (int type = 0; type < WEFT_TYPES; type++) names[type] = weft_type_spellings(type);
-    return parse_set("-d", text, names, WEFT_TYPES, &options->types);
+    return parse_set(flag, text, names, WEFT_TYPES, types);
 }
 
-static weft_status_t parse_flag(int flag, const char *text, char **argv, struct options *options) {
+static weft_status_t parse_ops(const char *flag, const char *text, void *ops) {
+    return parse_set(flag, text, op_names, WEFT_OPS, ops);
+}
+
+static weft_status_t parse_alloc(const char *flag, const char *text, void *into) {
+    struct options *options = into;
     int choice = 0;
-    weft_status_t status = WEFT_OK;
-    switch (flag) {
-    case 'b': return weft_parse_size("-b", text, 0, MOST_BYTES, &options->least_bytes);
-    case 'e': return weft_parse_size("-e", text, 0, MOST_BYTES, &options->most_bytes);
-    case 'i': return weft_parse_size("-i", text, 1, MOST_BYTES, &options->step_bytes);
-    case 'f': return weft_parse_int("-f", text, 1, 1 << 20, &options->factor);
-    case 'n': return weft_parse_int("-n", text, 1, INT_MAX, &options->iterations);
-    case 'w': return weft_parse_int("-w", text, 0, INT_MAX, &options->warmups);
-    case 'd': return parse_types(text, options);
-    case 'o': return parse_set("-o", text, op_names, WEFT_OPS, &options->ops);
-    case 'r': return weft_parse_int("-r", text, 0, WEFT_MAX_RANKS - 1, &options->root);
-    case 'c': return weft_parse_int("-c", text, 0, INT_MAX, &options->checks);
-    case 'g': return weft_parse_int("-g", text, 0, WEFT_MOST_LOCAL_RANKS, &options->gpus);
-    case 'G': return weft_parse_int("-G", text, 0, INT_MAX, &options->replays);
-    case 'J': options->json_path = text; break;
-    case 'h': options->help = true; break;
-    case FLAG_JSON: options->json = true; break;
-    case FLAG_RANKS: return weft_parse_int("--ranks", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nranks);
-    case FLAG_NODES: return weft_parse_int("--nodes", text, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
-    case FLAG_ALLOC:
-        status = weft_parse_choice("--alloc", text,
-                                   (const char *const[]){"malloc", "library", "registered", NULL}, &choice);
-        options->library_memory = choice > 0;
-        options->registered = choice == 2;
-        break;
-    default: return weft_refuse_flag(flag, argv);
-    }
+    weft_status_t status = weft_parse_choice(
+        flag, text, (const char *const[]){"malloc", "library", "registered", NULL}, &choice);
+    options->library_memory = choice > 0;
+    options->registered = choice == 2;
     return status;
+}
+
+/* Those with two names have nccl-tests' own. */
+static weft_status_t parse_flags(int argc, char **argv, struct options *options) {
+    const struct weft_flag flags[] = {
+        {"-b", "--minbytes", .size = &options->least_bytes, .most = MOST_BYTES},
+        {"-e", "--maxbytes", .size = &options->most_bytes, .most = MOST_BYTES},
+        {"-i", "--stepbytes", .size = &options->step_bytes, .least = 1, .most = MOST_BYTES},
+        {"-f", "--stepfactor", .number = &options->factor, .least = 1, .most = 1 << 20},
+        {"-n", "--iters", .number = &options->iterations, .least = 1, .most = INT_MAX},
+        {"-w", "--warmup_iters", .number = &options->warmups, .most = INT_MAX},
+        {"-d", "--datatype", .parse = parse_types, .into = &options->types},
+        {"-o", "--op", .parse = parse_ops, .into = &options->ops},
+        {"-r", "--root", .number = &options->root, .most = WEFT_MAX_RANKS - 1},
+        {"-c", "--check", .number = &options->checks, .most = INT_MAX},
+        {"-g", "--ngpus", .number = &options->gpus, .most = WEFT_MOST_LOCAL_RANKS},
+        {"-G", "--cudagraph", .number = &options->replays, .most = INT_MAX},
+        {"-J", "--output_file", .text = &options->json_path},
+        {"--ranks", .number = &options->nranks, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--nodes", .number = &options->nnodes, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--alloc", .parse = parse_alloc, .into = options},
+        {"--json", .is_given = &options->json},
+        {"--help", "-h", .is_given = &options->help},
+        {0},
+    };
+    return weft_parse_flags(argc, argv, flags, WEFT_WORDS_ANYWHERE);
 }
 
 /* all_reduce, AllReduce, all-reduce, or nccl-tests' all_reduce_perf. */
@@ -152,10 +139,7 @@ weft_status_t parse_options(int argc, char **argv, struct options *options) {
                                 .gpus = -1,
                                 .types = 1U << WEFT_FLOAT32,
                                 .ops = 1U << WEFT_SUM};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK &&
-                   (flag = getopt_long(argc, argv, ":b:e:i:f:n:w:d:o:r:c:g:G:J:h", flags, NULL)) != -1;)
-        status = parse_flag(flag, optarg, argv, options);
+    weft_status_t status = parse_flags(argc, argv, options);
     if (status != WEFT_OK || options->help) return status;
     if (argc - optind != 1)
         return weft_fail(WEFT_INVALID_ARGUMENT, "name one collective, such as all_reduce; see --help");

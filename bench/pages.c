@@ -59,26 +59,12 @@ static const char usage[] =
     "  --json                print JSON in place of the table\n"
     "  --nodes M             2 has the ranks talk through the network plugin";
 
-enum { FLAG_PAGES = 256, FLAG_PAGE_BYTES, FLAG_ALLOC, FLAG_JSON, FLAG_NODES };
-
-static weft_status_t take_flag(int flag, char **argv, struct flags *flags) {
+static weft_status_t parse_alloc(const char *flag, const char *text, void *library_memory) {
     int choice = 0;
-    weft_status_t status = WEFT_OK;
-    switch (flag) {
-    case FLAG_PAGES: return weft_parse_int("--pages", optarg, 1, WEFT_MAX_PIECES, &flags->pages);
-    case FLAG_PAGE_BYTES: return weft_parse_size("--page-bytes", optarg, 1, 1 << 30, &flags->page_bytes);
-    case FLAG_NODES: return weft_parse_int("--nodes", optarg, 1, 2, &flags->nnodes);
-    case 'n': return weft_parse_int("-n", optarg, 1, 1000000, &flags->iterations);
-    case 'g': return weft_parse_int("-g", optarg, 0, 2, &flags->gpus);
-    case FLAG_ALLOC:
-        status =
-            weft_parse_choice("--alloc", optarg, (const char *const[]){"malloc", "library", NULL}, &choice);
-        flags->library_memory = choice > 0;
-        return status;
-    case FLAG_JSON: return flags->json = true, WEFT_OK;
-    case 'h': return flags->help = true, WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
+    weft_status_t status =
+        weft_parse_choice(flag, text, (const char *const[]){"malloc", "library", NULL}, &choice);
+    *(bool *)library_memory = choice > 0;
+    return status;
 }
 
 /* Each of two ranks may have a pool, and a copy of it for the checks. */
@@ -90,19 +76,19 @@ static weft_status_t check_memory(const struct flags *flags) {
 }
 
 static weft_status_t take_flags(int argc, char **argv, struct flags *flags) {
-    static const struct option known[] = {{"pages", required_argument, NULL, FLAG_PAGES},
-                                          {"page-bytes", required_argument, NULL, FLAG_PAGE_BYTES},
-                                          {"iters", required_argument, NULL, 'n'},
-                                          {"ngpus", required_argument, NULL, 'g'},
-                                          {"alloc", required_argument, NULL, FLAG_ALLOC},
-                                          {"json", no_argument, NULL, FLAG_JSON},
-                                          {"nodes", required_argument, NULL, FLAG_NODES},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    const struct weft_flag known[] = {
+        {"--pages", .number = &flags->pages, .least = 1, .most = WEFT_MAX_PIECES},
+        {"--page-bytes", .size = &flags->page_bytes, .least = 1, .most = 1 << 30},
+        {"-n", "--iters", .number = &flags->iterations, .least = 1, .most = 1000000},
+        {"-g", "--ngpus", .number = &flags->gpus, .most = 2},
+        {"--alloc", .parse = parse_alloc, .into = &flags->library_memory},
+        {"--json", .is_given = &flags->json},
+        {"--nodes", .number = &flags->nnodes, .least = 1, .most = 2},
+        {"--help", "-h", .is_given = &flags->help},
+        {0},
+    };
     *flags = (struct flags){16 << 10, 4096, 50, .gpus = -1};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":n:g:h", known, NULL)) != -1;)
-        status = take_flag(flag, argv, flags);
+    weft_status_t status = weft_parse_flags(argc, argv, known, WEFT_WORDS_ANYWHERE);
     if (status == WEFT_OK && optind < argc)
         return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see pages --help", argv[optind]);
     return status == WEFT_OK ? check_memory(flags) : status;

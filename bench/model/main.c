@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/parse.h"
-#include "cli/launch.h"
+#include "cli/command_line.h"
 #include "cli/svg.h"
 
 #include <math.h>

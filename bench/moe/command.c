@@ -6,7 +6,6 @@
 #include "cli/client.h"
 #include "cli/launch.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -33,54 +32,41 @@ static const char usage[] =
     "  -n N           timed calls (from 200 for few tokens down to 5)\n"
     "  -g N, -G N, --ranks N, --nodes M, --json   as for the collectives";
 
-static weft_status_t parse_type(const char *text, int *type) {
+static weft_status_t parse_type(const char *flag, const char *text, void *type) {
     const char *names[WEFT_TYPES - WEFT_FLOAT16 + 1] = {0};
     for (int i = 0; WEFT_FLOAT16 + i < WEFT_TYPES; i++) names[i] = weft_type_spellings(WEFT_FLOAT16 + i);
-    weft_status_t status = weft_parse_choice("-d", text, names, type);
-    *type += WEFT_FLOAT16;
+    weft_status_t status = weft_parse_choice(flag, text, names, type);
+    *(int *)type += WEFT_FLOAT16;
     return status;
 }
 
-static weft_status_t take_flag(int flag, const char *text, char **argv, struct flags *flags) {
-    switch (flag) {
-    case 'T':
-        if (flags->nsizes == MOST_SIZES)
-            return weft_fail(WEFT_INVALID_ARGUMENT, "--tokens is given too often");
-        return weft_parse_int("--tokens", text, 1, 1 << 24, &flags->sizes[flags->nsizes++]);
-    case 'H': return weft_parse_int("--hidden", text, 1, 1 << 24, &flags->hidden);
-    case 'E': return weft_parse_int("--experts", text, 1, 1 << 24, &flags->experts);
-    case 'K': return weft_parse_int("--top-k", text, 1, WEFT_MOE_MOST_TOP_K, &flags->top_k);
-    case 'd': return parse_type(text, &flags->type);
-    case 'n': return weft_parse_int("-n", text, 1, INT_MAX, &flags->iterations);
-    case 'g': return weft_parse_int("-g", text, 0, WEFT_MOST_LOCAL_RANKS, &flags->gpus);
-    case 'G': return weft_parse_int("-G", text, 0, INT_MAX, &flags->replays);
-    case 'R': return weft_parse_int("--ranks", text, 1, WEFT_MOST_LOCAL_RANKS, &flags->nranks);
-    case 'N': return weft_parse_int("--nodes", text, 1, WEFT_MOST_LOCAL_RANKS, &flags->nnodes);
-    case 'J': return flags->json = true, WEFT_OK;
-    case 'h': return flags->help = true, WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
+static weft_status_t add_size(const char *flag, const char *text, void *into) {
+    struct flags *flags = into;
+    if (flags->nsizes == MOST_SIZES) return weft_fail(WEFT_INVALID_ARGUMENT, "%s is given too often", flag);
+    return weft_parse_int(flag, text, 1, 1 << 24, &flags->sizes[flags->nsizes++]);
 }
 
 static weft_status_t parse_flags(int argc, char **argv, struct flags *flags) {
-    static const struct option names[] = {{"tokens", required_argument, NULL, 'T'},
-                                          {"hidden", required_argument, NULL, 'H'},
-                                          {"experts", required_argument, NULL, 'E'},
-                                          {"top-k", required_argument, NULL, 'K'},
-                                          {"ranks", required_argument, NULL, 'R'},
-                                          {"nodes", required_argument, NULL, 'N'},
-                                          {"json", no_argument, NULL, 'J'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    const struct weft_flag known[] = {
+        {"--tokens", .parse = add_size, .into = flags},
+        {"--hidden", .number = &flags->hidden, .least = 1, .most = 1 << 24},
+        {"--experts", .number = &flags->experts, .least = 1, .most = 1 << 24},
+        {"--top-k", .number = &flags->top_k, .least = 1, .most = WEFT_MOE_MOST_TOP_K},
+        {"-d", .parse = parse_type, .into = &flags->type},
+        {"-n", .number = &flags->iterations, .least = 1, .most = INT_MAX},
+        {"-g", .number = &flags->gpus, .most = WEFT_MOST_LOCAL_RANKS},
+        {"-G", .number = &flags->replays, .most = INT_MAX},
+        {"--ranks", .number = &flags->nranks, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--nodes", .number = &flags->nnodes, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--json", .is_given = &flags->json},
+        {"--help", "-h", .is_given = &flags->help},
+        {0},
+    };
     *flags = (struct flags){{128, 4096}, 0, 7168, 64, 8, WEFT_BFLOAT16, .gpus = -1};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":d:n:g:G:h", names, NULL)) != -1;)
-        status = take_flag(flag, optarg, argv, flags);
+    weft_status_t status = weft_parse_flags(argc, argv, known, WEFT_NO_WORDS);
+    if (status != WEFT_OK) return status;
     if (flags->nsizes == 0) flags->nsizes = 2;
     if (flags->gpus > 1 && flags->nranks == 0) flags->nranks = flags->gpus;
-    if (status != WEFT_OK) return status;
-    if (optind < argc)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
     if (flags->top_k <= flags->experts) return WEFT_OK;
     return weft_fail(WEFT_INVALID_ARGUMENT, "--top-k is %d, but there are only %d experts", flags->top_k,
                      flags->experts);

@@ -1,12 +1,11 @@
-#include "cli/doctor.h"
+#include "cli/commands.h"
 
+#include "cli/command_line.h"
 #include "cli/doctor/exam.h"
 #include "cli/doctor/job.h"
-#include "cli/launch.h"
 #include "control/launcher.h"
 #include "topology/machine.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,18 +38,20 @@ static int print_usage(void) {
     return EXIT_SUCCESS;
 }
 
-static weft_status_t parse_ignored(char *list, uint32_t *ignored) {
+static weft_status_t parse_ignored(const char *flag, const char *text, void *ignored) {
+    char *list = strdupa(text);
     for (const char *name; (name = strsep(&list, ", "));) {
         int check;
         if (!*name) continue;
-        weft_status_t status = weft_parse_choice("--ignore", name, weft_check_names, &check);
+        weft_status_t status = weft_parse_choice(flag, name, weft_check_names, &check);
         if (status != WEFT_OK) return status;
-        *ignored |= 1U << check;
+        *(uint32_t *)ignored |= 1U << check;
     }
     return WEFT_OK;
 }
 
-static weft_status_t parse_timeout(const char *flag, const char *text, int64_t *timeout) {
+static weft_status_t parse_timeout(const char *flag, const char *text, void *into) {
+    int64_t *timeout = into;
     const int64_t shortest = 10 * WEFT_MILLISECOND, longest = 24 * (3600 * WEFT_SECOND);
     weft_status_t status = weft_parse_duration(flag, text, timeout);
     if (status != WEFT_OK || (*timeout >= shortest && *timeout <= longest)) return status;
@@ -58,51 +59,32 @@ static weft_status_t parse_timeout(const char *flag, const char *text, int64_t *
 }
 
 /* A mistake in it would make any node look healthy. */
-static weft_status_t parse_sysroot(const char *text, const char **sysroot) {
+static weft_status_t parse_sysroot(const char *flag, const char *text, void *sysroot) {
     char sys[PATH_MAX];
     snprintf(sys, sizeof sys, "%s/sys", text);
-    *sysroot = text;
-    if (strpbrk(text, "*?[\\"))
-        return weft_fail(WEFT_INVALID_ARGUMENT, "--sysroot may have none of * ? [ \\");
-    return access(sys, R_OK) == 0 ? WEFT_OK : weft_fail_errno("--sysroot: cannot read %s", sys);
-}
-
-static weft_status_t parse_flag(int flag, char **argv, struct weft_doctor_options *options) {
-    switch (flag) {
-    case 'g': return weft_parse_int("--gpus", optarg, 0, WEFT_MOST_GPUS, &options->gpus);
-    case 'n': return weft_parse_int("--nics", optarg, 0, WEFT_MOST_EXAMINED_NICS, &options->nics);
-    case 's': options->is_strict = true; return WEFT_OK;
-    case 'i': return parse_ignored(optarg, &options->ignored);
-    case 't': return parse_timeout("--timeout", optarg, &options->timeout);
-    case 'R': return parse_sysroot(optarg, &options->sysroot);
-    case 'l': options->is_local = true; return WEFT_OK;
-    case 'j': options->json = true; return WEFT_OK;
-    case 'p': return weft_parse_int("--min-percent", optarg, 0, 100, &options->least_share);
-    case 'G': return weft_parse_int("--min-gbps", optarg, 0, 1000000, &options->least_rate);
-    case 'r': return weft_parse_int("--rounds", optarg, 0, WEFT_MAX_RANKS, &options->rounds);
-    case 'b': return weft_parse_size("--bytes", optarg, 1 << 10, 1 << 30, &options->bytes);
-    case 'T': return parse_timeout("--pair-timeout", optarg, &options->pair_timeout);
-    case 'h': options->help = true; return WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
+    *(const char **)sysroot = text;
+    if (strpbrk(text, "*?[\\")) return weft_fail(WEFT_INVALID_ARGUMENT, "%s may have none of * ? [ \\", flag);
+    return access(sys, R_OK) == 0 ? WEFT_OK : weft_fail_errno("%s: cannot read %s", flag, sys);
 }
 
 static weft_status_t parse_options(int argc, char **argv, struct weft_doctor_options *options) {
-    static const struct option flags[] = {{"gpus", required_argument, NULL, 'g'},
-                                          {"nics", required_argument, NULL, 'n'},
-                                          {"strict", no_argument, NULL, 's'},
-                                          {"ignore", required_argument, NULL, 'i'},
-                                          {"timeout", required_argument, NULL, 't'},
-                                          {"sysroot", required_argument, NULL, 'R'},
-                                          {"local", no_argument, NULL, 'l'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"min-percent", required_argument, NULL, 'p'},
-                                          {"min-gbps", required_argument, NULL, 'G'},
-                                          {"rounds", required_argument, NULL, 'r'},
-                                          {"bytes", required_argument, NULL, 'b'},
-                                          {"pair-timeout", required_argument, NULL, 'T'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    const struct weft_flag flags[] = {
+        {"--gpus", .number = &options->gpus, .most = WEFT_MOST_GPUS},
+        {"--nics", .number = &options->nics, .most = WEFT_MOST_EXAMINED_NICS},
+        {"--strict", .is_given = &options->is_strict},
+        {"--ignore", .parse = parse_ignored, .into = &options->ignored},
+        {"--timeout", .parse = parse_timeout, .into = &options->timeout},
+        {"--sysroot", .parse = parse_sysroot, .into = &options->sysroot},
+        {"--local", .is_given = &options->is_local},
+        {"--json", .is_given = &options->json},
+        {"--min-percent", .number = &options->least_share, .most = 100},
+        {"--min-gbps", .number = &options->least_rate, .most = 1000000},
+        {"--rounds", .number = &options->rounds, .most = WEFT_MAX_RANKS},
+        {"--bytes", .size = &options->bytes, .least = 1 << 10, .most = 1 << 30},
+        {"--pair-timeout", .parse = parse_timeout, .into = &options->pair_timeout},
+        {"--help", "-h", .is_given = &options->help},
+        {0},
+    };
     *options = (struct weft_doctor_options){.gpus = -1,
                                             .nics = -1,
                                             .sysroot = "",
@@ -111,12 +93,7 @@ static weft_status_t parse_options(int argc, char **argv, struct weft_doctor_opt
                                             .bytes = 64 << 20,
                                             .rounds = INT_MAX,
                                             .least_share = -1};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;)
-        status = parse_flag(flag, argv, options);
-    if (status == WEFT_OK && optind < argc)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
-    return status;
+    return weft_parse_flags(argc, argv, flags, WEFT_NO_WORDS);
 }
 
 static int check_this_node(const struct weft_doctor_options *options, struct weft_aide *examiner) {

@@ -30,21 +30,6 @@ struct job {
     int64_t next_signal_at;
 };
 
-int weft_complain(const char *tool, int exit_status) {
-    char line[4 * WEFT_MESSAGE_BYTES];
-    weft_text_escape((struct weft_text){weft_error_text(), strlen(weft_error_text())}, line, sizeof line);
-    fprintf(stderr, "%s: %s\n", tool, line);
-    return exit_status;
-}
-
-weft_status_t weft_refuse_flag(int answer, char **argv) {
-    const char *last = argv[optind - 1];
-    if (answer == ':') return weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", last);
-    if (optopt > ' ' && optopt <= '~' && strncmp(last, "--", 2) != 0)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "-%c is not a flag; see --help", optopt);
-    return weft_fail(WEFT_INVALID_ARGUMENT, "%s is not a flag; see --help", last);
-}
-
 static void set_number(const char *name, const char *prefix, int number) {
     char value[32];
     snprintf(value, sizeof value, "%s%d", prefix, number);

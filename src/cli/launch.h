@@ -2,11 +2,11 @@
 #ifndef WEFT_CLI_LAUNCH_H
 #define WEFT_CLI_LAUNCH_H
 
-#include "base/status.h"
+#include "cli/command_line.h"
 
 #include <stdbool.h>
 
-enum { WEFT_MOST_LOCAL_RANKS = 1024, WEFT_EXIT_USAGE = 2 };
+enum { WEFT_MOST_LOCAL_RANKS = 1024 };
 
 struct weft_launch {
     const char *tool; /* for messages */
@@ -27,11 +27,5 @@ int weft_launch(const struct weft_launch *launch);
 /* For a tool that times collectives on two buffers of this size. Given neither ranks nor nodes, it runs as
  * one rank of the job that started it, if one did. Otherwise it launches its own, two by default. */
 int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes);
-
-/* Prints "tool: " and this thread's message on standard error, and returns `exit_status`. */
-int weft_complain(const char *tool, int exit_status);
-
-/* Sets the message for getopt's '?' or ':'. */
-weft_status_t weft_refuse_flag(int answer, char **argv);
 
 #endif

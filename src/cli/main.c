@@ -1,14 +1,8 @@
 /* The weft command. */
 #include "base/parse.h"
-#include "cli/doctor.h"
+#include "cli/commands.h"
 #include "cli/launch.h"
-#include "cli/metrics.h"
 #include "cli/nccl.h"
-#include "cli/plan.h"
-#include "cli/status.h"
-#include "cli/topo.h"
-#include "cli/trace.h"
-#include "cli/tune.h"
 #include "control/launcher.h"
 #include "plan/plan.h"
 
@@ -62,27 +56,19 @@ static bool is_alone(const struct weft_launch *launch) {
 }
 
 static int run(int argc, char **argv) {
-    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
-                                          {"nodes", required_argument, NULL, 'N'},
-                                          {"join", no_argument, NULL, 'J'},
-                                          {"bind", no_argument, NULL, 'B'},
-                                          {"nccl", no_argument, NULL, 'C'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
     struct weft_launch launch = {.tool = "weft run", .run = execute};
-    bool replaces_nccl = false;
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, "+:n:h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'n': status = weft_parse_int("-n", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nranks); break;
-        case 'N': status = weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &launch.nnodes); break;
-        case 'J': launch.joins = true; break;
-        case 'B': launch.bind = true; break;
-        case 'C': replaces_nccl = true; break;
-        case 'h': return print_usage();
-        default: status = weft_refuse_flag(flag, argv);
-        }
-    }
+    bool replaces_nccl = false, help = false;
+    const struct weft_flag flags[] = {
+        {"-n", "--ranks", .number = &launch.nranks, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--nodes", .number = &launch.nnodes, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--join", .is_given = &launch.joins},
+        {"--bind", .is_given = &launch.bind},
+        {"--nccl", .is_given = &replaces_nccl},
+        {"--help", "-h", .is_given = &help, .is_final = true},
+        {0},
+    };
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_WORDS_AFTER_FLAGS);
+    if (help) return print_usage();
     bool only_executes = replaces_nccl && is_alone(&launch);
     if (status == WEFT_OK && launch.nranks == 0 && !only_executes)
         status = weft_fail(WEFT_INVALID_ARGUMENT, "say how many ranks with -n");

@@ -1,11 +1,10 @@
-#include "cli/metrics.h"
+#include "cli/commands.h"
 
-#include "cli/launch.h"
+#include "cli/command_line.h"
 #include "cli/metrics/listen.h"
 #include "cli/metrics/server.h"
 #include "cli/metrics/textfile.h"
 
-#include <getopt.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -49,30 +48,32 @@ static int print_usage(void) {
     return EXIT_SUCCESS;
 }
 
-static weft_status_t take_text(const char *name, const char *text, const char **value) {
-    *value = text;
-    return *text ? WEFT_OK : weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", name);
+static weft_status_t take_text(const char *flag, const char *text, void *value) {
+    *(const char **)value = text;
+    return *text ? WEFT_OK : weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", flag);
 }
 
-static weft_status_t parse_pid(const char *text, pid_t *pid) {
-    weft_status_t status = weft_parse_int("--pid", text, 1, INT32_MAX, pid);
+static weft_status_t parse_pid(const char *flag, const char *text, void *into) {
+    pid_t *pid = into;
+    weft_status_t status = weft_parse_int(flag, text, 1, INT32_MAX, pid);
     if (status != WEFT_OK || weft_process_state(*pid) != WEFT_PROCESS_GONE) return status;
     return weft_fail(WEFT_INVALID_ARGUMENT, "there is no process %d", *pid);
 }
 
-static weft_status_t parse_interval(const char *text, int64_t *interval) {
-    weft_status_t status = weft_parse_duration("--interval", text, interval);
+static weft_status_t parse_interval(const char *flag, const char *text, void *into) {
+    int64_t *interval = into;
+    weft_status_t status = weft_parse_duration(flag, text, interval);
     if (status != WEFT_OK || *interval == 0 || *interval >= shortest_interval) return status;
-    return weft_fail(WEFT_INVALID_ARGUMENT, "--interval must be at least 10ms");
+    return weft_fail(WEFT_INVALID_ARGUMENT, "%s must be at least 10ms", flag);
 }
 
-static weft_status_t parse_sysfs(const char *text, const char **sysfs) {
+static weft_status_t parse_directory(const char *flag, const char *text, void *directory) {
     struct stat file;
-    *sysfs = text;
-    if (stat(text, &file) != 0) return weft_fail_errno("invalid --sysfs \"%s\"", text);
+    *(const char **)directory = text;
+    if (stat(text, &file) != 0) return weft_fail_errno("invalid %s \"%s\"", flag, text);
     return S_ISDIR(file.st_mode)
                ? WEFT_OK
-               : weft_fail(WEFT_INVALID_ARGUMENT, "--sysfs \"%s\" is not a directory", text);
+               : weft_fail(WEFT_INVALID_ARGUMENT, "%s \"%s\" is not a directory", flag, text);
 }
 
 static weft_status_t check(const struct options *options) {
@@ -84,30 +85,21 @@ static weft_status_t check(const struct options *options) {
 }
 
 static weft_status_t parse(int argc, char **argv, struct options *options) {
-    static const struct option flags[] = {
-        {"listen", required_argument, NULL, 'L'},   {"textfile", required_argument, NULL, 'T'},
-        {"interval", required_argument, NULL, 'I'}, {"once", no_argument, NULL, 'O'},
-        {"pid", required_argument, NULL, 'P'},      {"job", required_argument, NULL, 'J'},
-        {"sysfs", required_argument, NULL, 'S'},    {"no-gpus", no_argument, NULL, 'G'},
-        {"help", no_argument, NULL, 'h'},           {0}};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'L': options->listen = optarg; break;
-        case 'T': status = take_text("--textfile", optarg, &options->textfile); break;
-        case 'I': status = parse_interval(optarg, &options->interval); break;
-        case 'O': options->is_once = true; break;
-        case 'P': status = parse_pid(optarg, &options->sources.filter.ancestor); break;
-        case 'J': status = take_text("--job", optarg, &options->sources.filter.job); break;
-        case 'S': status = parse_sysfs(optarg, &options->sources.sysfs); break;
-        case 'G': options->skips_gpus = true; break;
-        case 'h': options->wants_help = true; return WEFT_OK;
-        default: status = weft_refuse_flag(flag, argv);
-        }
-    }
-    if (status == WEFT_OK && optind < argc)
-        status = weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
-    if (status == WEFT_OK) status = check(options);
+    const struct weft_flag flags[] = {
+        {"--listen", .text = &options->listen},
+        {"--textfile", .parse = take_text, .into = &options->textfile},
+        {"--interval", .parse = parse_interval, .into = &options->interval},
+        {"--once", .is_given = &options->is_once},
+        {"--pid", .parse = parse_pid, .into = &options->sources.filter.ancestor},
+        {"--job", .parse = take_text, .into = &options->sources.filter.job},
+        {"--sysfs", .parse = parse_directory, .into = &options->sources.sysfs},
+        {"--no-gpus", .is_given = &options->skips_gpus},
+        {"--help", "-h", .is_given = &options->wants_help, .is_final = true},
+        {0},
+    };
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_NO_WORDS);
+    if (status != WEFT_OK || options->wants_help) return status;
+    status = check(options);
     if (status != WEFT_OK) return status;
     return weft_parse_listen(options->listen ? options->listen : "127.0.0.1", &options->address);
 }

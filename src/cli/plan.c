@@ -1,7 +1,7 @@
-#include "cli/plan.h"
+#include "cli/commands.h"
 
 #include "base/parse.h"
-#include "cli/launch.h"
+#include "cli/command_line.h"
 #include "cli/plan/forecast.h"
 #include "cli/topo.h"
 
@@ -24,8 +24,8 @@ static int print_usage(void) {
     puts(
         "Usage: weft plan COLLECTIVE [--machine NAME | --input FILE] [--nodes N] [--bytes SIZE] [OPTION...]\n"
         "\n"
-        "Predicts each algorithm's time, and shows the choice. Without --bytes it sweeps from 8 bytes to 16 "
-        "GiB.\n"
+        "Predicts each algorithm's time, and shows the choice. Without --bytes it sweeps "
+        "from 8 bytes to 16 GiB.\n"
         "It follows WEFT_ALGO and the other settings, as a job would.\n"
         "\n"
         "  --machine NAME  a built-in machine, such as p5; `weft topo --help` lists them\n"
@@ -39,31 +39,12 @@ static int print_usage(void) {
     return EXIT_SUCCESS;
 }
 
-static weft_status_t parse_type(const char *text, weft_type_t *type) {
+static weft_status_t parse_type(const char *flag, const char *text, void *into) {
+    weft_type_t *type = into;
     for (*type = 0; (int)*type < WEFT_TYPES; ++*type)
         if (weft_text_is(weft_text_trim(text), weft_type_spellings(*type))) return WEFT_OK;
-    return weft_fail(WEFT_INVALID_ARGUMENT, "--type is \"%.40s\", not a type such as float32 or bfloat16",
+    return weft_fail(WEFT_INVALID_ARGUMENT, "%s is \"%.40s\", not a type such as float32 or bfloat16", flag,
                      text);
-}
-
-static weft_status_t parse_flag(int flag, char **argv, struct options *options) {
-    switch (flag) {
-    case 'i': options->input = optarg; return WEFT_OK;
-    case 'm': options->machine = optarg; return WEFT_OK;
-    case 'N': return weft_parse_int("--nodes", optarg, 1, WEFT_MAX_RANKS, &options->nnodes);
-    case 'b':
-        options->has_bytes = true;
-        return weft_parse_size("--bytes", optarg, 0, (size_t)1 << 48, &options->bytes);
-    case 'd': return parse_type(optarg, &options->type);
-    case 's': options->simulates = true; return WEFT_OK;
-    case 'j': options->json = true; return WEFT_OK;
-    case 'g':
-        options->svg = true;
-        options->svg_path = optarg;
-        return WEFT_OK;
-    case 'h': options->help = true; return WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
 }
 
 static bool has_size(enum weft_collective collective) {
@@ -83,16 +64,20 @@ static weft_status_t parse_words(char **words, int count, struct options *option
 }
 
 static weft_status_t parse_options(int argc, char **argv, struct options *options) {
-    static const struct option flags[] = {
-        {"input", required_argument, NULL, 'i'}, {"machine", required_argument, NULL, 'm'},
-        {"nodes", required_argument, NULL, 'N'}, {"bytes", required_argument, NULL, 'b'},
-        {"type", required_argument, NULL, 'd'},  {"simulate", no_argument, NULL, 's'},
-        {"json", no_argument, NULL, 'j'},        {"svg", optional_argument, NULL, 'g'},
-        {"help", no_argument, NULL, 'h'},        {0}};
+    const struct weft_flag flags[] = {
+        {"--input", .text = &options->input},
+        {"--machine", .text = &options->machine},
+        {"--nodes", .number = &options->nnodes, .least = 1, .most = WEFT_MAX_RANKS},
+        {"--bytes", .is_given = &options->has_bytes, .size = &options->bytes, .most = (size_t)1 << 48},
+        {"--type", .parse = parse_type, .into = &options->type},
+        {"--simulate", .is_given = &options->simulates},
+        {"--json", .is_given = &options->json},
+        {"--svg", .is_given = &options->svg, .text = &options->svg_path, .may_lack_value = true},
+        {"--help", "-h", .is_given = &options->help},
+        {0},
+    };
     *options = (struct options){.type = WEFT_FLOAT32, .nnodes = 1};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;)
-        status = parse_flag(flag, argv, options);
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_WORDS_ANYWHERE);
     if (status != WEFT_OK || options->help) return status;
     status = parse_words(argv + optind, argc - optind, options);
     if (status != WEFT_OK) return status;
@@ -134,7 +119,7 @@ static weft_status_t show(const struct options *options, struct weft_forecast *f
         weft_forecast_print_json(forecast);
     else if (!options->svg || options->svg_path)
         weft_forecast_print(forecast);
-    return fflush(stdout) == 0 && !ferror(stdout) ? WEFT_OK : weft_fail_errno("cannot write the plan");
+    return weft_flush_output("the plan");
 }
 
 static weft_status_t plan(const struct options *options, const struct weft_machine *machine,

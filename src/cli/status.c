@@ -1,11 +1,10 @@
 /* weft status: its flags, and the looks that it takes at a node's jobs. */
-#include "cli/status.h"
+#include "cli/commands.h"
 
-#include "cli/launch.h"
+#include "cli/command_line.h"
 #include "cli/status/replays.h"
 #include "cli/status/views.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -37,26 +36,21 @@ static int print_usage(void) {
     return EXIT_SUCCESS;
 }
 
+static weft_status_t parse_interval(const char *flag, const char *text, void *interval) {
+    return weft_parse_duration(flag, text, interval);
+}
+
 static weft_status_t parse_flags(int argc, char **argv, struct wishes *wishes) {
-    static const struct option flags[] = {
-        {"watch", no_argument, NULL, 'w'}, {"interval", required_argument, NULL, 'n'},
-        {"json", no_argument, NULL, 'J'},  {"pid", required_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},  {0}};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":wn:p:h", flags, NULL)) != -1;) {
-        wishes->watches |= flag == 'w' || flag == 'n';
-        switch (flag) {
-        case 'w': break;
-        case 'n': status = weft_parse_duration("--interval", optarg, &wishes->interval); break;
-        case 'J': wishes->json = true; break;
-        case 'p': status = weft_parse_int("--pid", optarg, 1, INT_MAX, &wishes->pid); break;
-        case 'h': wishes->needs_help = true; break;
-        default: status = weft_refuse_flag(flag, argv);
-        }
-    }
-    if (status == WEFT_OK && optind < argc)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
-    return status;
+    const struct weft_flag flags[] = {
+        {"--watch", "-w", .is_given = &wishes->watches},
+        {"--interval", "-n", .is_given = &wishes->watches, .parse = parse_interval,
+         .into = &wishes->interval},
+        {"--json", .is_given = &wishes->json},
+        {"--pid", "-p", .number = &wishes->pid, .least = 1, .most = INT_MAX},
+        {"--help", "-h", .is_given = &wishes->needs_help},
+        {0},
+    };
+    return weft_parse_flags(argc, argv, flags, WEFT_NO_WORDS);
 }
 
 /* ---- One look ---- */

@@ -1,7 +1,8 @@
 #include "cli/topo.h"
 
 #include "base/settings.h"
-#include "cli/launch.h"
+#include "cli/command_line.h"
+#include "cli/commands.h"
 #include "cli/topo/views.h"
 
 #include <getopt.h>
@@ -33,20 +34,16 @@ static int print_usage(void) {
 }
 
 static weft_status_t parse(int argc, char **argv, struct request *request) {
-    static const struct option flags[] = {
-        {"input", required_argument, NULL, 'I'}, {"machine", required_argument, NULL, 'M'},
-        {"json", no_argument, NULL, 'J'},        {"dot", no_argument, NULL, 'D'},
-        {"help", no_argument, NULL, 'h'},        {0}};
-    for (int flag; (flag = getopt_long(argc, argv, "+:h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'I': request->input = optarg; break;
-        case 'M': request->name = optarg; break;
-        case 'J': request->json = true; break;
-        case 'D': request->dot = true; break;
-        case 'h': request->help = true; return WEFT_OK;
-        default: return weft_refuse_flag(flag, argv);
-        }
-    }
+    const struct weft_flag flags[] = {
+        {"--input", .text = &request->input},
+        {"--machine", .text = &request->name},
+        {"--json", .is_given = &request->json},
+        {"--dot", .is_given = &request->dot},
+        {"--help", "-h", .is_given = &request->help, .is_final = true},
+        {0},
+    };
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_WORDS_AFTER_FLAGS);
+    if (status != WEFT_OK || request->help) return status;
     if (optind < argc)
         return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" needs --input or --machine before it", argv[optind]);
     if (request->input && !*request->input)
@@ -83,7 +80,5 @@ int weft_command_topo(int argc, char **argv) {
         weft_show_text(&machine);
     weft_machine_free(&machine);
 
-    if (fflush(stdout) == 0 && !ferror(stdout)) return EXIT_SUCCESS;
-    weft_set_system_error("cannot write the output");
-    return weft_complain(tool, EXIT_FAILURE);
+    return weft_flush_output("the output") == WEFT_OK ? EXIT_SUCCESS : weft_complain(tool, EXIT_FAILURE);
 }

@@ -1,11 +1,8 @@
-/* weft topo. */
+/* What `weft plan` shares with `weft topo`. */
 #ifndef WEFT_CLI_TOPO_H
 #define WEFT_CLI_TOPO_H
 
 #include "topology/machine.h"
-
-/* `argv` starts with "topo". Returns the exit status. */
-int weft_command_topo(int argc, char **argv);
 
 /* The machine of --input or of --machine, or this one if both are NULL. It stays zeroed on failure. With a
  * `name`, any failure is the command line's; without one, it is a file's or a setting's. */

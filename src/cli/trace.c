@@ -1,13 +1,12 @@
 /* weft trace: its flags, and where it gets the ranks' calls. */
-#include "cli/trace.h"
+#include "cli/commands.h"
 
-#include "cli/launch.h"
+#include "cli/command_line.h"
 #include "cli/trace/track.h"
 #include "cli/watch/roll.h"
 #include "observe/trace_file.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -42,26 +41,20 @@ static int print_usage(void) {
 }
 
 static weft_status_t parse_flags(int argc, char **argv, struct errand *errand) {
-    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
-                                          {"pid", required_argument, NULL, 'p'},
-                                          {"save", required_argument, NULL, 'S'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":o:p:h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'o': errand->output = optarg; break;
-        case 'p': status = weft_parse_int("--pid", optarg, 1, INT_MAX, &errand->pid); break;
-        case 'S': errand->save_to = optarg; break;
-        case 'h': errand->needs_help = true; return WEFT_OK;
-        default: status = weft_refuse_flag(flag, argv);
-        }
-    }
-    if (status == WEFT_OK && optind < argc && (errand->pid || errand->save_to))
+    const struct weft_flag flags[] = {
+        {"--output", "-o", .text = &errand->output},
+        {"--pid", "-p", .number = &errand->pid, .least = 1, .most = INT_MAX},
+        {"--save", .text = &errand->save_to},
+        {"--help", "-h", .is_given = &errand->needs_help, .is_final = true},
+        {0},
+    };
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_WORDS_ANYWHERE);
+    if (status != WEFT_OK || errand->needs_help) return status;
+    if (optind < argc && (errand->pid || errand->save_to))
         return weft_fail(WEFT_INVALID_ARGUMENT, "--pid and --save are for running jobs, not for files");
-    if (status == WEFT_OK && !errand->output && !errand->save_to && isatty(STDOUT_FILENO))
+    if (!errand->output && !errand->save_to && isatty(STDOUT_FILENO))
         return weft_fail(WEFT_INVALID_ARGUMENT, "name a file for the timeline, as in -o trace.json");
-    return status;
+    return WEFT_OK;
 }
 
 /* One bad source does not cost the others. */

@@ -1,6 +1,5 @@
-#include "cli/tune.h"
+#include "cli/commands.h"
 
-#include "base/parse.h"
 #include "cli/launch.h"
 #include "cli/tune/contest.h"
 
@@ -34,32 +33,14 @@ static int print_usage(void) {
          "  -b, --minbytes SIZE  the first size (8)\n"
          "  -e, --maxbytes SIZE  the last size (32M, or the first if that is larger)\n"
          "  -f, --stepfactor N   multiply the size by this (4)\n"
-         "  -g, --ngpus N        1 puts each rank on a GPU, the default if there is one; more starts that "
-         "many "
-         "ranks;\n"
+         "  -g, --ngpus N        1 puts each rank on a GPU, the default if there is one; "
+         "more starts that many ranks;\n"
          "                       0 tunes for host memory\n"
          "  --samples N          of each algorithm at each size, up to 99 (5)\n"
          "  -n, --ranks N        start that many ranks on this machine (2)\n"
          "  --nodes N            and treat them as that many nodes\n"
          "  --json               print every time as JSON");
     return EXIT_SUCCESS;
-}
-
-static weft_status_t parse_flag(int flag, char **argv, struct options *options) {
-    size_t most = (size_t)1 << 40;
-    switch (flag) {
-    case 'o': options->record.path = optarg; return WEFT_OK;
-    case 'b': return weft_parse_size("-b", optarg, 4, most, &options->least_bytes);
-    case 'e': return weft_parse_size("-e", optarg, 4, most, &options->most_bytes);
-    case 'f': return weft_parse_int("-f", optarg, 2, 1024, &options->record.factor);
-    case 'g': return weft_parse_int("-g", optarg, 0, WEFT_MOST_LOCAL_RANKS, &options->gpus);
-    case 's': return weft_parse_int("--samples", optarg, 1, WEFT_MOST_SAMPLES, &options->samples);
-    case 'n': return weft_parse_int("--ranks", optarg, 2, WEFT_MOST_LOCAL_RANKS, &options->nranks);
-    case 'N': return weft_parse_int("--nodes", optarg, 1, WEFT_MOST_LOCAL_RANKS, &options->nnodes);
-    case 'j': options->record.json = true; return WEFT_OK;
-    case 'h': options->help = true; return WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
 }
 
 static weft_status_t parse_collective(const char *text, struct options *options) {
@@ -73,23 +54,23 @@ static weft_status_t parse_collective(const char *text, struct options *options)
 }
 
 static weft_status_t parse_options(int argc, char **argv, struct options *options) {
-    static const struct option flags[] = {{"output", required_argument, NULL, 'o'},
-                                          {"minbytes", required_argument, NULL, 'b'},
-                                          {"maxbytes", required_argument, NULL, 'e'},
-                                          {"stepfactor", required_argument, NULL, 'f'},
-                                          {"samples", required_argument, NULL, 's'},
-                                          {"ranks", required_argument, NULL, 'n'},
-                                          {"nodes", required_argument, NULL, 'N'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"ngpus", required_argument, NULL, 'g'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    const size_t most = (size_t)1 << 40;
+    const struct weft_flag flags[] = {
+        {"-o", "--output", .text = &options->record.path},
+        {"-b", "--minbytes", .size = &options->least_bytes, .least = 4, .most = most},
+        {"-e", "--maxbytes", .size = &options->most_bytes, .least = 4, .most = most},
+        {"-f", "--stepfactor", .number = &options->record.factor, .least = 2, .most = 1024},
+        {"-g", "--ngpus", .number = &options->gpus, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--samples", .number = &options->samples, .least = 1, .most = WEFT_MOST_SAMPLES},
+        {"--ranks", "-n", .number = &options->nranks, .least = 2, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--nodes", .number = &options->nnodes, .least = 1, .most = WEFT_MOST_LOCAL_RANKS},
+        {"--json", .is_given = &options->record.json},
+        {"--help", "-h", .is_given = &options->help},
+        {0},
+    };
     *options = (struct options){
         .least_bytes = 8, .samples = 5, .gpus = -1, .record = {"weft-tuning.txt", .factor = 4}};
-    weft_status_t status = WEFT_OK;
-    for (int flag;
-         status == WEFT_OK && (flag = getopt_long(argc, argv, ":o:b:e:f:g:n:h", flags, NULL)) != -1;)
-        status = parse_flag(flag, argv, options);
+    weft_status_t status = weft_parse_flags(argc, argv, flags, WEFT_WORDS_ANYWHERE);
     for (int i = optind; i < argc && status == WEFT_OK; i++) status = parse_collective(argv[i], options);
     if (status != WEFT_OK) return status;
     if (!options->collectives) options->collectives = tunable;

@@ -1,6 +1,6 @@
 /* Rank 0's plan: examine all nodes, measure all pairs, and measure again those that stand out. */
+#include "cli/command_line.h"
 #include "cli/doctor/crew.h"
-#include "cli/launch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* A rank that follows rank 0's orders. */
 #include "base/process.h"
+#include "cli/command_line.h"
 #include "cli/doctor/exam.h"
 #include "cli/doctor/job.h"
-#include "cli/launch.h"
 #include "control/launcher.h"
 #include "topology/probes.h"
 

@@ -1,7 +1,7 @@
 #include "cli/doctor/report.h"
 
 #include "base/text.h"
-#include "cli/launch.h"
+#include "cli/command_line.h"
 
 #include <stdio.h>
 #include <stdlib.h>

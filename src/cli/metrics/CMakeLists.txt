@@ -1,4 +1,4 @@
 weft_add_part(metrics
     SOURCES ../metrics.c census.c efa.c exposition.c gpus.c http.c listen.c ranks.c scrape.c server.c
             surveyor.c textfile.c
-    USES weft_formats weft_launch weft_topology weft_watch)
+    USES weft_command_line weft_formats weft_topology weft_watch)

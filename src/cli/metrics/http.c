@@ -1,6 +1,6 @@
 #include "cli/metrics/http.h"
 
-#include "cli/launch.h"
+#include "cli/command_line.h"
 
 #include <stdlib.h>
 #include <string.h>

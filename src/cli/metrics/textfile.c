@@ -2,7 +2,7 @@
 
 #include "base/process.h"
 #include "base/wait.h"
-#include "cli/launch.h"
+#include "cli/command_line.h"
 
 #include <inttypes.h>
 #include <limits.h>
