@@ -1,5 +1,6 @@
 /* What Linux says of a rank: which machine and network it is on, and how much CPU time it may use. */
 #include "base/hash.h"
+#include "topology/line.h"
 #include "topology/probes.h"
 
 #include <limits.h>
@@ -8,21 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-
-enum { LINE_BYTES = 128 };
-
-static FILE *open_file(const char *directory, const char *name) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", directory, name);
-    return fopen(path, "re");
-}
-
-/* The line is empty if the file cannot be read. */
-static void read_line(const char *directory, const char *name, char line[LINE_BYTES]) {
-    FILE *file = open_file(directory, name);
-    if (!file || !fgets(line, LINE_BYTES, file)) line[0] = '\0';
-    if (file) fclose(file);
-}
 
 /* Names a namespace or a control group in the same way from inside any container. 0 if there is none. */
 static uint64_t inode(const char *directory, const char *name) {
@@ -33,11 +19,10 @@ static uint64_t inode(const char *directory, const char *name) {
 }
 
 void weft_probe_identity(const char *root, const char *hostid, struct weft_place *place) {
-    char boot_id[LINE_BYTES];
-    read_line(root, "proc/sys/kernel/random/boot_id", boot_id);
+    struct weft_line boot_id = weft_read_line(root, "proc/sys/kernel/random/boot_id");
     struct utsname host = {0};
     uname(&host);
-    place->machine = weft_hash_text(0, boot_id[0] ? boot_id : host.nodename);
+    place->machine = weft_hash_text(0, *boot_id.text ? boot_id.text : host.nodename);
 
     /* Ranks pass memory over Unix sockets, which stay within the calling thread's network namespace. */
     uint64_t network = inode(root, "proc/thread-self/ns/net");
@@ -48,16 +33,14 @@ void weft_probe_identity(const char *root, const char *hostid, struct weft_place
 /* In CPUs rounded up, or 0. Version 2 keeps "QUOTA PERIOD" in one file, with "max" for no limit; version 1
  * has a file for each, and -1. */
 static int32_t group_quota(const char *group) {
-    char quota_line[LINE_BYTES];
-    char period_line[LINE_BYTES];
-    read_line(group, "cpu.max", quota_line);
-    const char *period_text = strchr(quota_line, ' ');
+    struct weft_line quota_line = weft_read_line(group, "cpu.max"), period_line;
+    const char *period_text = strchr(quota_line.text, ' ');
     if (!period_text) {
-        read_line(group, "cpu.cfs_quota_us", quota_line);
-        read_line(group, "cpu.cfs_period_us", period_line);
-        period_text = period_line;
+        quota_line = weft_read_line(group, "cpu.cfs_quota_us");
+        period_line = weft_read_line(group, "cpu.cfs_period_us");
+        period_text = period_line.text;
     }
-    long long quota = strtoll(quota_line, NULL, 10);
+    long long quota = strtoll(quota_line.text, NULL, 10);
     long long period = strtoll(period_text, NULL, 10);
     if (quota <= 0 || period <= 0) return 0;
     long long cpus = (quota - 1) / period + 1;
@@ -92,7 +75,9 @@ static bool lists_cpu(char *controllers) {
 void weft_probe_quota(const char *root, struct weft_place *place) {
     place->cpu_quota = 0;
     place->quota_group = 0;
-    FILE *groups = open_file(root, "proc/self/cgroup");
+    char list[PATH_MAX];
+    snprintf(list, sizeof list, "%s/proc/self/cgroup", root);
+    FILE *groups = fopen(list, "re");
     if (!groups) return;
     /* Each line is ID:CONTROLLERS:PATH. Version 2's has no controllers. */
     for (char line[PATH_MAX]; fgets(line, sizeof line, groups);) {

@@ -1,5 +1,6 @@
 /* GPUs and NICs as Linux sees them on the PCI bus, which needs none of their drivers. */
 #include "cli/doctor/exam.h"
+#include "topology/line.h"
 #include "topology/machine/catalog.h"
 #include "topology/machine/scan.h"
 
@@ -16,25 +17,8 @@ struct device {
     bool is_vital; /* a GPU, or an RDMA NIC */
 };
 
-struct value {
-    char text[64];
-};
-
-/* Its first line, or nothing. */
-static struct value read_value(const char *directory, const char *name) {
-    struct value value = {""};
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", directory, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return value;
-    if (!fgets(value.text, sizeof value.text, file)) *value.text = '\0';
-    fclose(file);
-    value.text[strcspn(value.text, "\n")] = '\0';
-    return value;
-}
-
 static unsigned read_id(const char *directory, const char *name) {
-    return (unsigned)strtoul(read_value(directory, name).text, NULL, 16);
+    return (unsigned)strtoul(weft_read_line(directory, name).text, NULL, 16);
 }
 
 static const char *last_name(const char *path) {
@@ -77,9 +61,9 @@ static struct figure read_figure(const char *lower, const char *upper, const cha
     char now[32], best[32];
     snprintf(now, sizeof now, "current_link_%s", what);
     snprintf(best, sizeof best, "max_link_%s", what);
-    struct figure figure = {weft_leading_number(read_value(lower, now).text),
-                            weft_leading_number(read_value(lower, best).text), false};
-    double allowed = upper ? weft_leading_number(read_value(upper, best).text) : 0;
+    struct figure figure = {weft_leading_number(weft_read_line(lower, now).text),
+                            weft_leading_number(weft_read_line(lower, best).text), false};
+    double allowed = upper ? weft_leading_number(weft_read_line(upper, best).text) : 0;
     if (figure.best == UNKNOWN_WIDTH) figure.best = 0;
     figure.knows_both_ends = allowed > 0 && allowed != UNKNOWN_WIDTH;
     if (figure.knows_both_ends && allowed < figure.best) figure.best = allowed;
@@ -139,8 +123,8 @@ static void check_links(struct weft_exam *exam, const struct device *device) {
 
 /* Returns whether it is up. An Ethernet port without a cable is no news. */
 static bool check_port(struct weft_exam *exam, struct device *nic, const char *port) {
-    struct value state = read_value(port, "state");
-    bool is_ethernet = strstr(read_value(port, "link_layer").text, "Ethernet") != NULL;
+    struct weft_line state = weft_read_line(port, "state");
+    bool is_ethernet = strstr(weft_read_line(port, "link_layer").text, "Ethernet") != NULL;
     nic->item.layer = is_ethernet ? WEFT_LAYER_ETHERNET : WEFT_LAYER_INFINIBAND;
     if (strstr(state.text, "ACTIVE")) return true;
     if (!is_ethernet)

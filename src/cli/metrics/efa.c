@@ -2,10 +2,10 @@
 
 #include "base/status.h"
 #include "cli/metrics/exposition.h"
+#include "topology/line.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -65,15 +65,13 @@ static void find_devices(const char *sysfs, struct devices *devices) {
 
 /* A device has one port. */
 static bool read_counter(const struct devices *devices, const char *nic, const char *file, uint64_t *value) {
-    char path[PATH_MAX], text[32] = "", *end;
-    snprintf(path, sizeof path, "%s/%s/ports/1/hw_counters/%s", devices->path, nic, file);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
-    if (fd >= 0) close(fd);
-    if (!is_read || *text < '0' || *text > '9') return false;
+    char name[PATH_MAX], *end;
+    snprintf(name, sizeof name, "%s/ports/1/hw_counters/%s", nic, file);
+    struct weft_line line = weft_read_line(devices->path, name);
+    if (*line.text < '0' || *line.text > '9') return false;
     errno = 0;
-    *value = strtoull(text, &end, 10);
-    return errno == 0 && (*end == '\n' || *end == '\0');
+    *value = strtoull(line.text, &end, 10);
+    return errno == 0 && *end == '\0';
 }
 
 static void write_counter(FILE *out, const struct counter *counter, const struct devices *devices) {

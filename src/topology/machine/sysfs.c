@@ -1,4 +1,5 @@
 /* What Linux knows of a NIC's ports. */
+#include "topology/line.h"
 #include "topology/machine/scan.h"
 #include "topology/machine/sources.h"
 
@@ -7,37 +8,21 @@
 #include <stdio.h>
 #include <string.h>
 
-struct line {
-    char text[64];
-};
-
-/* Empty if it cannot be read, as an interface's speed cannot while it is down. */
-static struct line read_line(const char *directory, const char *name) {
-    struct line line = {""};
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", directory, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return line;
-    if (!fgets(line.text, sizeof line.text, file)) *line.text = '\0';
-    fclose(file);
-    return line;
-}
-
 /* Each of these returns the rate of a port, or -1 if it is down. */
 
 static double read_verbs_port(const char *port, struct weft_item *nic) {
-    struct line layer = read_line(port, "link_layer");
+    struct weft_line layer = weft_read_line(port, "link_layer");
     nic->has_verbs = true;
     if (strstr(layer.text, "InfiniBand")) nic->layer = WEFT_LAYER_INFINIBAND;
     if (strstr(layer.text, "Ethernet")) nic->layer = WEFT_LAYER_ETHERNET;
-    if (strstr(read_line(port, "state").text, "DOWN")) return -1;
-    return weft_from_gigabits(weft_leading_number(read_line(port, "rate").text));
+    if (strstr(weft_read_line(port, "state").text, "DOWN")) return -1;
+    return weft_from_gigabits(weft_leading_number(weft_read_line(port, "rate").text));
 }
 
 static double read_interface(const char *interface, struct weft_item *nic) {
     nic->has_netdev = true;
-    if (strstr(read_line(interface, "operstate").text, "down")) return -1;
-    return weft_from_gigabits(weft_leading_number(read_line(interface, "speed").text) / 1000);
+    if (strstr(weft_read_line(interface, "operstate").text, "down")) return -1;
+    return weft_from_gigabits(weft_leading_number(weft_read_line(interface, "speed").text) / 1000);
 }
 
 /* Returns whether the NIC has ports of this sort. */
