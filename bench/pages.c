@@ -7,6 +7,7 @@
 #include "cli/client.h"
 #include "cli/device.h"
 #include "cli/launch.h"
+#include "cli/text.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -229,9 +230,8 @@ static void print_results(const struct pool *pool, const struct result results[2
     else
         printf("# %d pages of %s, on %d node%s, in %s memory\n#       %24s %24s\n#       %12s %11s %12s %11s "
                "%7s %7s\n",
-               flags->pages, weft_size_text(flags->page_bytes).text, pool->nnodes,
-               pool->nnodes > 1 ? "s" : "", memory, "contiguous", "scattered", "us", "GB/s", "us", "GB/s",
-               "ratio", "#wrong");
+               flags->pages, weft_size_text(flags->page_bytes).text, pool->nnodes, weft_plural(pool->nnodes),
+               memory, "contiguous", "scattered", "us", "GB/s", "us", "GB/s", "ratio", "#wrong");
     for (int reads = 0; reads < 2; reads++) {
         const char *name = reads ? "read" : "write";
         double whole = results[reads].microseconds[CONTIGUOUS],

@@ -1,6 +1,8 @@
 /* The table, in nccl-tests' columns with the algorithm last, and the same as JSON. */
 #include "bench.h"
 
+#include "cli/text.h"
+
 #include <inttypes.h>
 
 weft_status_t report_open(struct report *report, int nranks, int nnodes, bool on_gpu) {
@@ -21,7 +23,7 @@ weft_status_t report_open(struct report *report, int nranks, int nnodes, bool on
                 options->benchmark->name, nranks, nnodes, memory);
     if (!report->table) return WEFT_OK;
     printf("# weft-bench %s: %d rank%s on %d node%s, %s buffers\n", options->benchmark->name, nranks,
-           nranks == 1 ? "" : "s", nnodes, nnodes == 1 ? "" : "s", memory);
+           weft_plural(nranks), nnodes, weft_plural(nnodes), memory);
     printf("#%67s%32s\n", "out-of-place", "in-place");
     printf("#%11s %11s %11s %6s %5s", "size", "count", "type", "redop", "root");
     for (int i = 0; i < 2; i++) printf(" %10s %7s %7s %6s", "time", "algbw", "busbw", "#wrong");

@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "cli/client.h"
 #include "cli/launch.h"
+#include "cli/text.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -157,7 +158,7 @@ static void print_head(const struct flags *flags, const struct call *call) {
         return;
     }
     printf("# weft-bench moe: %d rank%s on %d node%s, %s buffers, top %d of %d experts, tokens of %d %s\n",
-           call->nranks, call->nranks == 1 ? "" : "s", nnodes, nnodes == 1 ? "" : "s", memory, flags->top_k,
+           call->nranks, weft_plural(call->nranks), nnodes, weft_plural(nnodes), memory, flags->top_k,
            flags->experts, flags->hidden, type);
     printf("#%55s%36s\n", "time (us)", "network (B)");
     printf("#%7s %11s %11s %11s %11s %7s %13s %13s %7s\n", "tokens", "dispatch", "combine", "both",

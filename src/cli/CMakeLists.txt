@@ -1,6 +1,6 @@
 weft_add_part(command_line SOURCES command_line.c USES weft_base)
 weft_add_part(launch SOURCES launch.c USES weft_command_line weft_control)
-weft_add_part(formats SOURCES json.c svg.c terminal.c)
+weft_add_part(formats SOURCES json.c svg.c text.c)
 weft_add_part(client SOURCES client.c USES weft_control)
 weft_add_part(watch SOURCES watch/ledgers.c watch/roll.c USES weft_control)
 foreach(command doctor metrics status trace)

@@ -7,7 +7,7 @@
 /* Writes `text` as a quoted string. Each byte that is not valid UTF-8 becomes U+FFFD. */
 void weft_json_text(FILE *out, const char *text);
 
-/* The bytes in the character that starts `text`, or 0 if no valid one does. */
-size_t weft_utf8_length(const char *text);
+/* The same, but null for an empty text or NULL. */
+void weft_json_text_or_null(FILE *out, const char *text);
 
 #endif

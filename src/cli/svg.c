@@ -1,6 +1,6 @@
 #include "cli/svg.h"
 
-#include "cli/json.h"
+#include "cli/text.h"
 
 #include <string.h>
 

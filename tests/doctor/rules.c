@@ -207,6 +207,7 @@ static void hundreds_of_nodes_fit_a_screen(void **state) {
     for (int node = 0; node < 200; node++) {
         snprintf(report.nodes[node].host, sizeof report.nodes->host, "gpu\033%d", node);
         weft_find_fact(&report.nodes[node].findings, WEFT_CHECK_SETTINGS, "alike");
+        weft_find_fact(&report.nodes[node].findings, WEFT_CHECK_DRIVER, "é\xc2\x9b\xff");
         if (node % 2 || node < 10) weft_find_fact(&report.nodes[node].findings, WEFT_CHECK_CUDA, "odd");
     }
     const char *text = printed();
@@ -214,6 +215,7 @@ static void hundreds_of_nodes_fit_a_screen(void **state) {
     assert_non_null(strstr(text, "\n    8 .........9...............X........................\n"));
     assert_non_null(strstr(text, "\n   36 33333333333333333333333333333333333333333333333333\n"));
     assert_non_null(strstr(text, "all nodes: alike\n"));
+    assert_non_null(strstr(text, "all nodes: é\\xc2\\x9b\\xff\n"));
     assert_non_null(strstr(text, "nodes 0-9,11,13,"));
     assert_non_null(strstr(text, ",... (gpu\\x1b0, gpu\\x1b1, gpu\\x1b2, gpu\\x1b3, ...): odd\n"));
     assert_non_null(strstr(text, "These 200 nodes are NOT FIT: 2 errors, 0 warnings.\n"));

@@ -3,6 +3,7 @@
 #define WEFT_CLI_DOCTOR_FINDINGS_H
 
 #include "base/status.h"
+#include "cli/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -62,9 +63,5 @@ bool weft_is_clear(const struct weft_findings *findings, enum weft_check check);
 
 /* Makes the first `count` from another process safe to read. */
 void weft_findings_tidy(struct weft_findings *findings);
-
-static inline const char *weft_plural(long count) {
-    return count == 1 ? "" : "s";
-}
 
 #endif

@@ -27,7 +27,7 @@ static void print_figures(const struct weft_report *report, const char *title, e
         printf("\n%4d", from);
         for (int to = 0; to < report->nnodes; to++) print_figure(&report->matrix, from, to, shown);
         printf("  ");
-        weft_print_escaped(report->nodes[from].host);
+        weft_terminal_text(stdout, report->nodes[from].host);
     }
     printf("\n\n");
 }

@@ -1,6 +1,5 @@
 #include "cli/doctor/report.h"
 
-#include "base/text.h"
 #include "cli/command_line.h"
 
 #include <stdio.h>
@@ -33,12 +32,6 @@ void weft_ranges_add(struct weft_ranges *ranges, int number) {
     if (room < LONGEST_RUN) return;
     int used = snprintf(run, room, "%s%d", ranges->run_at ? "," : "", ranges->first);
     if (number > ranges->first) snprintf(run + used, room - (size_t)used, "-%d", number);
-}
-
-void weft_print_escaped(const char *text) {
-    char escaped[4 * sizeof((struct weft_finding){0}.text)];
-    weft_text_escape((struct weft_text){text, strlen(text)}, escaped, sizeof escaped);
-    fputs(escaped, stdout);
 }
 
 static void count(const struct weft_findings *findings, struct weft_totals *totals) {

@@ -59,6 +59,5 @@ int weft_report_print(const struct weft_report *report, const struct weft_doctor
 weft_status_t weft_report_as_text(const struct weft_report *report, const struct weft_totals *totals);
 void weft_report_as_json(const struct weft_report *report, const struct weft_totals *totals);
 void weft_print_matrix(const struct weft_report *report);
-void weft_print_escaped(const char *text);
 
 #endif

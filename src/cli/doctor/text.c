@@ -39,7 +39,7 @@ static void print_nodes(const struct weft_report *report, const struct entry *en
     printf("node%s %s (", weft_plural(nodes.count), nodes.text);
     for (size_t i = 0; i < count && i < MOST_NAMED; i++) {
         if (i > 0) printf(", ");
-        weft_print_escaped(report->nodes[entries[i].node].host);
+        weft_terminal_text(stdout, report->nodes[entries[i].node].host);
     }
     printf("%s): ", count > MOST_NAMED ? ", ..." : "");
 }
@@ -49,9 +49,9 @@ static void print_finding(const struct weft_report *report, const struct entry *
     const struct weft_finding *finding = entries->finding;
     printf("%-9s%-11s", weft_severity_names[finding->severity], weft_check_names[finding->check]);
     if (entries->node >= 0 && report->nnodes > 1) print_nodes(report, entries, count);
-    weft_print_escaped(finding->text);
+    weft_terminal_text(stdout, finding->text);
     if (*finding->cure) printf("\n%*sCure: ", INDENT, "");
-    weft_print_escaped(finding->cure);
+    weft_terminal_text(stdout, finding->cure);
     putchar('\n');
 }
 
@@ -60,7 +60,7 @@ static void print_verdict(const struct weft_report *report, const struct weft_to
     if (report->nnodes > 1)
         printf("These %d nodes are", report->nnodes);
     else
-        weft_print_escaped(report->nodes->host), printf(" is");
+        weft_terminal_text(stdout, report->nodes->host), printf(" is");
     printf(" %s: %d error%s, %d warning%s", totals->is_fit ? "fit" : "NOT FIT", errors, weft_plural(errors),
            warnings, weft_plural(warnings));
     if (totals->left_out > 0) printf(", and %d more findings that are left out", totals->left_out);

@@ -1,11 +1,10 @@
 #include "cli/metrics/exposition.h"
 
 #include "base/clock.h"
-#include "cli/json.h"
+#include "cli/text.h"
 
 #include <assert.h>
 #include <inttypes.h>
-#include <stdbool.h>
 
 struct weft_labels weft_with_label(struct weft_labels labels, const char *name, const char *value) {
     assert(labels.count < WEFT_MOST_LABELS);
@@ -29,12 +28,6 @@ struct weft_number_text weft_seconds_text(int64_t duration) {
     return shown;
 }
 
-/* The format allows these, but a terminal would obey them. */
-static bool is_control(const unsigned char *character) {
-    return (*character < ' ' && *character != '\t') || *character == 0x7f ||
-           (*character == 0xc2 && character[1] < 0xa0);
-}
-
 static void write_value(FILE *out, const char *text) {
     while (*text) {
         size_t length = weft_utf8_length(text);
@@ -42,7 +35,8 @@ static void write_value(FILE *out, const char *text) {
             fputs("\xef\xbf\xbd", out); /* U+FFFD */
         else if (*text == '"' || *text == '\\' || *text == '\n')
             fprintf(out, "\\%c", *text == '\n' ? 'n' : *text);
-        else if (is_control((const unsigned char *)text))
+        else if (weft_is_control(text) &&
+                 *text != '\t') /* the format allows these, but a terminal would obey */
             fprintf(out, "\\\\x%02x", (unsigned char)text[length - 1]);
         else
             fwrite(text, 1, length, out);

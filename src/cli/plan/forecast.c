@@ -1,6 +1,7 @@
 #include "cli/plan/forecast.h"
 
 #include "base/text.h"
+#include "cli/text.h"
 #include "plan/model/bound.h"
 
 static struct weft_question question_of(const struct weft_forecast *forecast, size_t bytes) {
@@ -71,8 +72,8 @@ struct weft_phrase weft_forecast_title(const struct weft_forecast *forecast) {
     weft_text_escape(weft_text_trim(forecast->machine->name), name, sizeof name);
     snprintf(title.text, sizeof title.text, "%s on %d node%s of %s (%d %s%s)",
              weft_collective_name(forecast->question.collective), cluster->nnodes,
-             cluster->nnodes == 1 ? "" : "s", name, cluster->nranks, cluster->on_gpus ? "GPU" : "host rank",
-             cluster->nranks == 1 ? "" : "s");
+             weft_plural(cluster->nnodes), name, cluster->nranks, cluster->on_gpus ? "GPU" : "host rank",
+             weft_plural(cluster->nranks));
     return title;
 }
 

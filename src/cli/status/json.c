@@ -5,7 +5,7 @@
 
 static void print_text(FILE *out, const char *key, const char *text) {
     fprintf(out, ",\"%s\":", key);
-    text &&*text ? weft_json_text(out, text) : (void)fputs("null", out);
+    weft_json_text_or_null(out, text);
 }
 
 /* One below 0 is unknown. */

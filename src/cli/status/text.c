@@ -1,5 +1,5 @@
+#include "cli/text.h"
 #include "cli/status/views.h"
-#include "cli/terminal.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,9 +27,9 @@ static void print_heading(FILE *out, const struct weft_seen_comm *comm) {
     fputs(": communicator", out);
     if (*head->name.text) fputs(" \"", out), weft_terminal_text(out, head->name.text), fputc('"', out);
     if (comm->id) fprintf(out, " %016" PRIx64, (uint64_t)comm->id);
-    fprintf(out, " of %d rank%s", comm->nranks, comm->nranks == 1 ? "" : "s");
+    fprintf(out, " of %d rank%s", comm->nranks, weft_plural(comm->nranks));
     if (comm->id)
-        fprintf(out, " on %d node%s, %s", (int)head->nnodes, head->nnodes == 1 ? "" : "s",
+        fprintf(out, " on %d node%s, %s", (int)head->nnodes, weft_plural(head->nnodes),
                 head->device == WEFT_ON_HOST ? "in host memory" : "on GPUs");
     fputc('\n', out);
 }

@@ -5,13 +5,6 @@
 
 #include <inttypes.h>
 
-static void print_text(const char *text) {
-    if (*text)
-        weft_json_text(stdout, text);
-    else
-        fputs("null", stdout);
-}
-
 static void print_cpus(const struct weft_machine *machine, int part) {
     bool known = weft_knows_nearest_cpus(machine, part);
     printf(", \"cpus\": %s", known ? "\"" : "null");
@@ -22,9 +15,9 @@ static void print_cpus(const struct weft_machine *machine, int part) {
 static void print_place(const struct weft_machine *machine, int index) {
     const struct weft_part *part = &machine->parts[index];
     printf("\"id\": %d, \"parent\": %d, \"pci\": ", index, part->parent);
-    print_text(part->pci);
+    weft_json_text_or_null(stdout, part->pci);
     fputs(", \"name\": ", stdout);
-    print_text(part->name);
+    weft_json_text_or_null(stdout, part->name);
     printf(", \"numa\": %d, \"pcie_rate\": %g, \"pcie_latency\": %g", part->numa, part->uplink,
            part->latency);
 }
@@ -126,14 +119,14 @@ static void list_guesses(const struct weft_machine *machine) {
     int entries = open_list("guesses");
     for (int i = 0; i < machine->nguesses; i++) {
         next_entry(&entries);
-        print_text(machine->guesses[i]);
+        weft_json_text_or_null(stdout, machine->guesses[i]);
     }
     close_list(entries);
 }
 
 void weft_show_json(const struct weft_machine *machine) {
     fputs("{\n  \"format\": 1,\n  \"name\": ", stdout);
-    print_text(machine->name);
+    weft_json_text_or_null(stdout, machine->name);
     printf(",\n  \"domain_nodes\": %d", machine->domain_nodes);
     list_gpus(machine);
     list_nics(machine, "nics", true);

@@ -1,5 +1,6 @@
 #include "base/parse.h"
 #include "cli/json.h"
+#include "cli/text.h"
 #include "cli/tune/contest.h"
 
 #include <limits.h>
@@ -58,7 +59,7 @@ weft_status_t weft_record_open(struct weft_record *record, struct weft_job job, 
         printf(", \"results\": [");
     }
     fprintf(stderr, "Tuning %d %s on %d node%s\n%9s %-14s %6s  %-16s %12s  %s\n", job.nranks,
-            job.on_gpus ? "GPU ranks" : "ranks", job.nnodes, job.nnodes == 1 ? "" : "s", "", "collective",
+            job.on_gpus ? "GPU ranks" : "ranks", job.nnodes, weft_plural(job.nnodes), "", "collective",
             "size", "fastest", "time (us)", "the planner's choice");
     return WEFT_OK;
 }
