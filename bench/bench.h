@@ -111,4 +111,8 @@ static inline size_t blocks_of(const struct call *call) {
     return call->benchmark->split_input || call->benchmark->split_output ? (size_t)call->nranks : 1;
 }
 
+static inline size_t bytes_of(const struct call *call) {
+    return call->count * blocks_of(call) * weft_type_bytes(call->type);
+}
+
 #endif

@@ -1,6 +1,7 @@
 /* weft-faults [RANKS [NODES [TRIALS]]]: how soon the slowest rank learns of a fault, and is back at work
  * after it. The ranks loop over all-reduces when it strikes. */
 #include "base/clock.h"
+#include "cli/times.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -147,11 +148,6 @@ static int64_t run_trial(const struct fault *fault, struct trial trial) {
     return trial.clocks->end - trial.clocks->start;
 }
 
-static int compare_times(const void *left, const void *right) {
-    return (*(const int64_t *)left > *(const int64_t *)right) -
-           (*(const int64_t *)left < *(const int64_t *)right);
-}
-
 static int read_number(const char *text, int least, int most, const char *name) {
     char *end = NULL;
     long number = strtol(text, &end, 10);
@@ -173,7 +169,7 @@ int main(int argc, char **argv) {
     for (const struct fault *fault = faults; fault < faults + sizeof faults / sizeof *faults; fault++) {
         int64_t times[MOST_TRIALS];
         for (int i = 0; i < trials; i++) trial.victim = i % trial.nranks, times[i] = run_trial(fault, trial);
-        qsort(times, (size_t)trials, sizeof *times, compare_times);
+        weft_sort_times(times, trials);
         printf("%-48s %10.1f %10.1f\n", fault->name, 1e3 * weft_seconds(times[trials / 2]),
                1e3 * weft_seconds(times[trials - 1]));
     }

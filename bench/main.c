@@ -50,10 +50,6 @@ static weft_status_t sum_over_ranks(const struct bench *bench, int64_t *value) {
                                              : status;
 }
 
-static size_t bytes_of(const struct call *call) {
-    return call->count * blocks_of(call) * weft_type_bytes(call->type);
-}
-
 static void place_buffers(struct call *call, char *const *buffers, bool in_place) {
     const struct benchmark *benchmark = call->benchmark;
     size_t own = (size_t)call->rank * call->count * weft_type_bytes(call->type);

@@ -8,6 +8,7 @@
 #include "cli/device.h"
 #include "cli/launch.h"
 #include "cli/text.h"
+#include "cli/times.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -138,11 +139,6 @@ static weft_status_t await_notification(const struct pool *pool) {
     return weft_from_library(status);
 }
 
-static int compare_times(const void *left, const void *right) {
-    return (*(const int64_t *)left > *(const int64_t *)right) -
-           (*(const int64_t *)left < *(const int64_t *)right);
-}
-
 /* The shapes alternate, so that the machine's moods affect both. The first rounds warm up. */
 static weft_status_t time_transfers(const struct pool *pool, bool reads, struct result *result) {
     int iterations = pool->flags->iterations;
@@ -156,7 +152,7 @@ static weft_status_t time_transfers(const struct pool *pool, bool reads, struct 
         }
     for (int shape = 0; shape < SHAPES; shape++) {
         int64_t *times = pool->times[shape], *median = times + iterations / 2;
-        qsort(times, (size_t)iterations, sizeof *times, compare_times);
+        weft_sort_times(times, iterations);
         result->microseconds[shape] = (double)*median / WEFT_MICROSECOND;
     }
     return status == WEFT_OK ? transfer(pool, reads, (struct list){0}, true) : status;

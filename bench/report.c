@@ -56,7 +56,7 @@ static void report_measurement(struct report *report, const struct call *call, s
 
 void report_row(struct report *report, const struct call *call, const char *algorithm,
                 const struct measurement measured[2]) {
-    size_t bytes = call->count * blocks_of(call) * weft_type_bytes(call->type);
+    size_t bytes = bytes_of(call);
     const char *type = weft_type_name(call->type),
                *op = call->benchmark->reduces ? weft_op_name(call->op) : "none";
     int root = call->benchmark->has_root ? call->root : -1;

@@ -1,4 +1,4 @@
-/* What weft-bench and `weft tune` share as users of the library. */
+/* What weft-bench, `weft tune` and `weft doctor` share as users of the library. */
 #ifndef WEFT_CLI_CLIENT_H
 #define WEFT_CLI_CLIENT_H
 

@@ -4,6 +4,7 @@
 #include "cli/metrics/listen.h"
 #include "cli/metrics/server.h"
 #include "cli/metrics/textfile.h"
+#include "cli/watch/process.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,10 +1,10 @@
 #include "cli/metrics/census.h"
 
-#include <fcntl.h>
+#include "cli/watch/process.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool descends_from(pid_t pid, pid_t ancestor) {
     while (pid > 0 && pid != ancestor) pid = weft_process_parent(pid);

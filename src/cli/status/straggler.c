@@ -1,5 +1,7 @@
 #include "cli/status/straggler.h"
 
+#include "cli/times.h"
+
 #include <stdlib.h>
 
 enum { FEWEST_TIMES = 3, UNKNOWN = -1 };
@@ -61,13 +63,8 @@ static bool step_back_to(struct account *account, int64_t number) {
     return true;
 }
 
-static int compare_times(const void *left, const void *right) {
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static int64_t lower_median(int64_t *times, int count) {
-    qsort(times, (size_t)count, sizeof *times, compare_times);
+    weft_sort_times(times, count);
     return count > 0 ? times[(count - 1) / 2] : 0;
 }
 

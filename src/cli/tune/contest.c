@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/client.h"
+#include "cli/times.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -118,11 +119,6 @@ static weft_status_t choose_entrants(struct weft_arena *arena, struct weft_conte
 
 /* ---- The contest ---- */
 
-static int compare_times(const void *left, const void *right) {
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* The entrants take turns, so that a noisy spell falls on all of them. */
 weft_status_t weft_contest_hold(struct weft_arena *arena, int samples, struct weft_contest *contest) {
     static int64_t times[WEFT_MOST_ALGORITHMS][WEFT_MOST_SAMPLES];
@@ -138,7 +134,7 @@ weft_status_t weft_contest_hold(struct weft_arena *arena, int samples, struct we
                                     &times[i][sample]);
         }
     for (int i = 0; i < contest->nentrants && status == WEFT_OK; i++) {
-        qsort(times[i], (size_t)samples, sizeof **times, compare_times);
+        weft_sort_times(times[i], samples);
         int64_t median = times[i][samples / 2];
         entrants[i].time_us = (double)median / (double)entrants[i].calls / WEFT_MICROSECOND;
         if (entrants[i].time_us < entrants[contest->fastest].time_us) contest->fastest = i;

@@ -29,11 +29,4 @@ static inline struct weft_report *weft_ledger_report(const struct weft_found_led
     return weft_report_take(found->ledger, found->nranks, ncalls);
 }
 
-enum weft_process_state { WEFT_PROCESS_RUNS, WEFT_PROCESS_STOPPED, WEFT_PROCESS_GONE };
-
-enum weft_process_state weft_process_state(pid_t pid);
-
-/* 0 if it has none, or has gone. */
-pid_t weft_process_parent(pid_t pid);
-
 #endif

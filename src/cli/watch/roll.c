@@ -1,6 +1,7 @@
 #include "cli/watch/roll.h"
 
 #include "base/process.h"
+#include "cli/watch/process.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
