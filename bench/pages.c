@@ -296,6 +296,7 @@ static int run_rank(void *flags) {
     for (int reads = 0; reads < 2 && status == WEFT_OK; reads++)
         status = measure(&pool, reads, &results[reads]);
     if (status == WEFT_OK && pool.rank == CALLER) print_results(&pool, results);
+    if (status == WEFT_OK) status = weft_flush_output("the results");
     if (status == WEFT_OK && results[0].wrong + results[1].wrong > 0)
         status = weft_fail(WEFT_INTERNAL_ERROR, "some bytes were wrong");
     if (status != WEFT_OK) weft_complain("weft-bench", EXIT_FAILURE);

@@ -115,6 +115,7 @@ static int run_rank(void *argument) {
     }
     if (records && weft_record_close(&options->record, status == WEFT_OK) != WEFT_OK)
         status = WEFT_SYSTEM_ERROR;
+    if (status == WEFT_OK) status = weft_flush_output("the results");
     if (status != WEFT_OK) weft_complain(tool, EXIT_FAILURE);
     if (status != WEFT_OK && arena.comm) weft_comm_abort(arena.comm);
     if (status != WEFT_OK && arena.meeting) weft_comm_abort(arena.meeting);
