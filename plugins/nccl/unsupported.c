@@ -6,7 +6,7 @@
 static const char device_api[] =
     "it belongs to NCCL's device API, whose kernels depend on NCCL's own layout of memory; turn symmetric "
     "memory off, and use the collectives";
-static const char one_sided[] = "Weft has no one-sided transfers; use ncclSend and ncclRecv";
+static const char one_sided[] = "use ncclSend and ncclRecv, or the one-sided transfers of weft/one_sided.h";
 static const char suspension[] =
     "a communicator of Weft's keeps its memory until it ends; destroy it, and make another later";
 static const char parameters[] = "Weft does not have NCCL's parameters; `weft env` lists its settings";

@@ -106,8 +106,8 @@ static int64_t open_accounts(const struct weft_seen_comm *comm, struct account *
     return common == WEFT_NEVER ? 0 : common;
 }
 
-/* Chance makes every rank late at times. A straggler is either behind most of the
- * hold-ups, or costs much, and far more than the usual rank. */
+/* Chance makes every rank late at times. A straggler is either behind most of the hold-ups, or costs much,
+ * and far more than the usual rank. */
 static bool stands_out(const struct account *worst, int64_t usual, int64_t held, int64_t span) {
     return worst->times >= FEWEST_TIMES && worst->lateness >= least_cost &&
            (worst->lateness >= held / 4 * 3 ||
