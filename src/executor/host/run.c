@@ -85,6 +85,7 @@ static bool advance_lane(struct weft_run *run, int lane) {
     const struct weft_program *program = run->recipe->program;
     struct weft_cursor *cursor = &run->cursors[lane];
     const struct weft_move *start = cursor->move;
+    if (run->recipe->sprints) weft_run_sprint_on(run);
     for (; cursor->move < program->lanes[lane].end; cursor->move++)
         if (!weft_move_try(run, lane)) return cursor->move != start;
     *cursor = (struct weft_cursor){program->lanes[lane].first, cursor->slice + (size_t)program->copies, -1};

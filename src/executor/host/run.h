@@ -106,6 +106,9 @@ bool weft_can_sprint(const struct weft_recipe *recipe, const struct weft_collect
 bool weft_run_sprint(struct weft_run *run, const struct weft_recipe *recipe,
                      const struct weft_collective_call *call, uint64_t lineage);
 
+/* For such a run: runs those moves that need no waiting. */
+void weft_run_sprint_on(struct weft_run *run);
+
 /* ---- rows.c ---- */
 
 /* As weft_move_try(), in a dispatch or a combine. */

@@ -34,6 +34,7 @@ struct sprint {
     const struct weft_recipe *recipe;
     const struct weft_collective_call *call;
     uint64_t signature;
+    unsigned most_spins; /* for each message */
 };
 
 /* Of a block that is not empty. */
@@ -44,12 +45,11 @@ static char *locate(const struct sprint *sprint, const struct weft_end *end) {
                                    : (char *)sprint->call->output + step * recipe->output_stride;
 }
 
-/* A crowded rank does not wait here, since it would be gone for a time slice that no clock has seen. */
 static const void *await(const struct sprint *sprint, struct weft_channel *channel,
                          struct weft_header header) {
     for (struct weft_wait wait = {0};; weft_wait_spin(&wait)) {
         const void *message = weft_shm_peek(channel, header);
-        if (message || wait.spins == MOST_SPINS || sprint->run->mesh->is_crowded) return message;
+        if (message || wait.spins == sprint->most_spins) return message;
     }
 }
 
@@ -102,13 +102,26 @@ INLINE bool try_any_move(const struct sprint *sprint, const struct weft_move *mo
     return try_move(sprint, move, move->nsources, move->ndestinations, sprint->run->pointers.start);
 }
 
+/* Returns the first move that is left. */
+static const struct weft_move *try_moves(const struct sprint *sprint, const struct weft_move *move) {
+    const struct weft_move *end = sprint->recipe->program->lanes->end;
+    while (move < end && try_any_move(sprint, move)) move++;
+    return move;
+}
+
 bool weft_run_sprint(struct weft_run *run, const struct weft_recipe *recipe,
                      const struct weft_collective_call *call, uint64_t lineage) {
-    const struct sprint sprint = {run, recipe, call, recipe->signature + lineage};
-    const struct weft_move *move = recipe->program->lanes->first, *end = recipe->program->lanes->end;
-    while (move < end && try_any_move(&sprint, move)) move++;
-    if (move == end && run->mesh->suspicion.status == WEFT_OK) return true;
+    /* A crowded rank does not wait here, since it would be gone for a time slice that no clock has seen. */
+    const struct sprint sprint = {run, recipe, call, recipe->signature + lineage,
+                                  run->mesh->is_crowded ? 0 : MOST_SPINS};
+    const struct weft_move *move = try_moves(&sprint, recipe->program->lanes->first);
+    if (move == recipe->program->lanes->end && run->mesh->suspicion.status == WEFT_OK) return true;
     weft_run_start(run, recipe, call, lineage);
     run->cursors->move = move;
     return false;
+}
+
+void weft_run_sprint_on(struct weft_run *run) {
+    run->cursors->move =
+        try_moves(&(struct sprint){run, run->recipe, run->call, run->signature, 0}, run->cursors->move);
 }
