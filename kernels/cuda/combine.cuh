@@ -1,99 +1,38 @@
-/* One move's work on one run of memory, shared among a block's threads. */
+/* A reduction on one run of memory, shared among a block's threads. */
 #ifndef WEFT_KERNELS_CUDA_COMBINE_CUH
 #define WEFT_KERNELS_CUDA_COMBINE_CUH
 
+#include "kernels/cuda/copy.cuh"
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/words.cuh"
 
 #include <type_traits>
 
 enum { PREMULTIPLIED = WEFT_FINAL + 1 }; /* a form: this rank's input to a pre-multiplied sum */
 
-/* The arrays are in shared memory. No pointer is `restrict`, since peers write what they point to. */
-struct Operands {
-    char *const *pointers; /* the sources, and then the destinations, which may be NULL */
-    const uint8_t *forms;
-    int nsources, nends;
-    int result;
-    int misalignment; /* the bits of all pointers, below 16 */
-};
+/* Loads from a GPU's memory must be wide and many at once. The quick kernel's few sources are in shared
+ * memory, where it is better that each thread has little to do. */
+enum Sources { IN_GPU_MEMORY, IN_SHARED_MEMORY };
 
-/* So many bytes in registers, which come and go in one access. */
-template <int bytes> struct Word;
-template <> struct Word<1> { using Type = uint8_t; };
-template <> struct Word<2> { using Type = uint16_t; };
-template <> struct Word<4> { using Type = uint32_t; };
-template <> struct Word<8> { using Type = uint2; };
-template <> struct Word<16> { using Type = uint4; };
-
-template <class To, class From> DEVICE To bits_of(const From &from) {
-    To to = {};
-    memcpy(&to, &from, sizeof to < sizeof from ? sizeof to : sizeof from);
-    return to;
+constexpr __host__ __device__ int count_halvings(int number) {
+    return number > 1 ? 1 + count_halvings(number / 2) : 0;
 }
-
-template <class T, int N> struct Row { T items[N]; };
-
-/* A single element may lie anywhere, and then goes by bytes. */
-template <int bytes, bool may_be_odd> DEVICE uint4 fetch(const char *from) {
-    if (!may_be_odd || (uintptr_t)from % bytes == 0)
-        return bits_of<uint4>(*(const typename Word<bytes>::Type *)from);
-    uint64_t low = 0, high = 0;
-#pragma unroll 1
-    for (int i = bytes - 1; i >= 0; i--) high = high << 8 | low >> 56, low = low << 8 | (uint8_t)from[i];
-    return make_uint4((uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high, (uint32_t)(high >> 32));
-}
-
-template <int bytes, bool may_be_odd> DEVICE void deposit(char *to, uint4 word) {
-    if (!may_be_odd || (uintptr_t)to % bytes == 0) {
-        *(typename Word<bytes>::Type *)to = bits_of<typename Word<bytes>::Type>(word);
-        return;
-    }
-    uint64_t low = (uint64_t)word.y << 32 | word.x, high = (uint64_t)word.w << 32 | word.z;
-#pragma unroll 1
-    for (int i = 0; i < bytes; i++, low = low >> 8 | high << 56, high >>= 8) to[i] = (char)low;
-}
-
-/* ---- Copies ---- */
-
-template <class W> DEVICE size_t copy_words(const Operands &operands, size_t done, size_t bytes) {
-    constexpr int in_flight = 4;
-    const W *source = (const W *)(operands.pointers[0] + done);
-    size_t count = (bytes - done) / sizeof(W);
-    for (size_t first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
-        W words[in_flight] = {}; /* left unset, they would hold their registers through the whole kernel */
-#pragma unroll
-        for (int i = 0; i < in_flight; i++)
-            if (first + i * blockDim.x < count) words[i] = source[first + i * blockDim.x];
-#pragma unroll 1
-        for (int end = 1; end < operands.nends; end++) {
-            W *destination = (W *)(operands.pointers[end] + done);
-            if (!operands.pointers[end] || destination == source) continue;
-#pragma unroll
-            for (int i = 0; i < in_flight; i++)
-                if (first + i * blockDim.x < count) destination[first + i * blockDim.x] = words[i];
-        }
-    }
-    return done + count * sizeof(W);
-}
-
-DEVICE void copy(const Operands &operands, size_t bytes) {
-    size_t done = operands.misalignment == 0 ? copy_words<uint4>(operands, 0, bytes) : 0;
-    if (operands.misalignment % 4 == 0) done = copy_words<uint32_t>(operands, done, bytes);
-    copy_words<uint8_t>(operands, done, bytes);
-}
-
-/* ---- Reductions ---- */
 
 /* N elements of format F at a time. With `wide`, partial results have its Partial format. */
-template <class F, bool wide, int N> class Reduction {
+template <class F, Sources sources, bool wide, int N> class Reduction {
     using P = typename F::Partial;
     using Value = typename std::conditional<wide, typename P::Value, typename F::Value>::type;
     using Values = Row<Value, N>;
     static constexpr int narrow_bytes = N * sizeof(typename F::Bits),
                          wide_bytes = wide ? N * sizeof(typename P::Bits) : 1;
 
+    /* Each doubling of the sources takes N more registers. */
+    static constexpr int most_reals = sources == IN_SHARED_MEMORY ? WEFT_GPU_QUICK_RANKS
+                                      : N > 1                     ? 32
+                                                                  : WEFT_GPU_MOST_ENDS;
+
     /* Sources come in fours, whose loads are in flight together. The order of integers does not matter. */
-    static constexpr int group = N > 1 ? 4 : 1, depth = !F::is_real ? 0 : N > 1 ? 3 : 12;
+    static constexpr int group = 4, depth = F::is_real ? count_halvings(most_reals / group) : 0;
 
     const Operands &operands;
     const weft_gpu_arithmetic &arithmetic;
@@ -120,7 +59,7 @@ template <class F, bool wide, int N> class Reduction {
             });
     }
 
-    __device__ __forceinline__ uint4 load(int source, size_t index) const {
+    __device__ __forceinline__ uint4 load(int source, unsigned index) const {
         if (wide && operands.forms[source] == WEFT_PARTIAL)
             return fetch<wide_bytes, N == 1>(operands.pointers[source] + index * wide_bytes);
         return fetch<narrow_bytes, N == 1>(operands.pointers[source] + index * narrow_bytes);
@@ -147,25 +86,23 @@ template <class F, bool wide, int N> class Reduction {
         return values;
     }
 
-    __device__ __forceinline__ Values sum_group(int first, size_t index) const {
+    __device__ __forceinline__ Values sum_group(int first, unsigned index) const {
         int count = operands.nsources - first;
         uint4 words[group] = {};
 #pragma unroll
         for (int i = 0; i < group; i++)
             if (i == 0 || i < count) words[i] = load(first + i, index);
         Values sum = widen(first, words[0]);
-        if constexpr (group == 4) {
-            if (count > 1) apply(sum, widen(first + 1, words[1]));
-            if (count <= 2) return sum;
-            Values other = widen(first + 2, words[2]);
-            if (count > 3) apply(other, widen(first + 3, words[3]));
-            apply(sum, other);
-        }
+        if (count > 1) apply(sum, widen(first + 1, words[1]));
+        if (count <= 2) return sum;
+        Values other = widen(first + 2, words[2]);
+        if (count > 3) apply(other, widen(first + 3, words[3]));
+        apply(sum, other);
         return sum;
     }
 
     /* pending[k] is the sum of 2^k groups, where the count of those so far has bit k. */
-    __device__ __forceinline__ Values sum_all(size_t index) const {
+    __device__ __forceinline__ Values sum_all(unsigned index) const {
         Values pending[depth + 1] = {}, sum = {};
 #pragma unroll 1
         for (int done = 0; done * group < operands.nsources; done++) {
@@ -184,7 +121,8 @@ template <class F, bool wide, int N> class Reduction {
         return sum;
     }
 
-    template <class Format> __device__ __forceinline__ void store(const Values &values, size_t index) const {
+    template <class Format>
+    __device__ __forceinline__ void store(const Values &values, unsigned index) const {
         Row<typename Format::Bits, N> bits;
 #pragma unroll
         for (int i = 0; i < N; i++) bits.items[i] = Format::narrow((typename Format::Value)values.items[i]);
@@ -195,7 +133,7 @@ template <class F, bool wide, int N> class Reduction {
                                              bits_of<uint4>(bits));
     }
 
-    __device__ __forceinline__ void deliver(Values sum, size_t index) const {
+    __device__ __forceinline__ void deliver(Values sum, unsigned index) const {
         if constexpr (F::is_real || wide)
             if (arithmetic.op == WEFT_AVG && operands.result == WEFT_FINAL)
                 each(sum, [&](Value value, int) { return mean(value, arithmetic); });
@@ -205,15 +143,15 @@ template <class F, bool wide, int N> class Reduction {
     }
 
     /* One or two sources have too few loads in flight, unless a thread takes several places at once. */
-    __device__ __forceinline__ void run_few(size_t first, size_t end) const {
+    __device__ __forceinline__ void run_few(unsigned first, unsigned end) const {
         constexpr int places = 4;
         bool both = operands.nsources == 2;
 #pragma unroll 1
-        for (size_t index = first + threadIdx.x; index < end;) {
+        for (unsigned index = first + threadIdx.x; index < end;) {
             uint4 left[places] = {}, right[places] = {};
 #pragma unroll
             for (int i = 0; i < places; i++) {
-                size_t at = index + i * blockDim.x;
+                unsigned at = index + i * blockDim.x;
                 if (at < end) left[i] = load(0, at);
                 if (at < end && both) right[i] = load(1, at);
             }
@@ -229,46 +167,47 @@ template <class F, bool wide, int N> class Reduction {
     }
 
   public:
-    static constexpr int most_sources = depth == 0 ? WEFT_GPU_MOST_ENDS : group << depth;
+    static constexpr int most_sources = F::is_real ? most_reals : WEFT_GPU_MOST_ENDS;
 
     __device__ Reduction(const Operands &of, const weft_gpu_arithmetic &by, uint64_t factor)
         : operands(of), arithmetic(by), scalar(factor) {
     }
 
     /* In units of N elements. */
-    __device__ __forceinline__ void run(size_t first, size_t end) const {
-        if constexpr (N > 1)
+    __device__ __forceinline__ void run(unsigned first, unsigned end) const {
+        if constexpr (sources == IN_GPU_MEMORY)
             if (operands.nsources <= 2) return run_few(first, end);
 #pragma unroll 1
-        for (size_t index = first + threadIdx.x; index < end; index += blockDim.x)
+        for (unsigned index = first + threadIdx.x; index < end; index += blockDim.x)
             deliver(sum_all(index), index);
     }
 };
 
-template <class F, bool wide, bool in_vectors>
+template <class F, Sources sources, bool wide>
 DEVICE void reduce_as(const Operands &operands, const weft_gpu_arithmetic &arithmetic, uint64_t scalar,
-                      size_t count) {
+                      unsigned count) {
     /* More than 8 accumulators at each level would not fit in registers. */
     constexpr int widest = wide ? sizeof(typename F::Partial::Bits) : sizeof(typename F::Bits);
-    constexpr int N = !in_vectors ? 1 : widest == 1 ? 8 : 16 / widest;
-    size_t done = 0;
+    constexpr int N = sources == IN_SHARED_MEMORY ? 1 : widest == 1 ? 8 : 16 / widest;
+    using InVectors = Reduction<F, sources, wide, N>;
+    unsigned done = 0;
     if constexpr (N > 1)
-        if (operands.misalignment == 0 && operands.nsources <= Reduction<F, wide, N>::most_sources) {
-            Reduction<F, wide, N>(operands, arithmetic, scalar).run(0, count / N);
+        if (operands.misalignment == 0 && operands.nsources <= InVectors::most_sources) {
+            InVectors(operands, arithmetic, scalar).run(0, count / N);
             done = count / N * N;
         }
-    Reduction<F, wide, 1>(operands, arithmetic, scalar).run(done, count);
+    Reduction<F, sources, wide, 1>(operands, arithmetic, scalar).run(done, count);
 }
 
-template <class F, bool in_vectors>
-DEVICE void reduce(const Operands &operands, const weft_gpu_arithmetic &arithmetic, size_t count) {
+template <class F, Sources sources>
+DEVICE void reduce(const Operands &operands, const weft_gpu_arithmetic &arithmetic, unsigned count) {
     uint64_t scalar = arithmetic.scalar;
     if (arithmetic.deferred_scalar)
         scalar = bits_of<uint64_t>(
             fetch<sizeof(typename F::Bits), true>((const char *)arithmetic.deferred_scalar));
     if constexpr (sizeof(typename F::Partial::Bits) > sizeof(typename F::Bits))
-        if (arithmetic.wide) return reduce_as<F, true, in_vectors>(operands, arithmetic, scalar, count);
-    reduce_as<F, false, in_vectors>(operands, arithmetic, scalar, count);
+        if (arithmetic.wide) return reduce_as<F, sources, true>(operands, arithmetic, scalar, count);
+    reduce_as<F, sources, false>(operands, arithmetic, scalar, count);
 }
 
 #endif

@@ -102,8 +102,7 @@ struct weft_gpu_arithmetic {
 enum weft_gpu_action {
     WEFT_GPU_COMBINE,
     WEFT_GPU_COPY,
-    /* All ends are peers. The switch sums the sources into the tray, and copies the tray to the destinations.
-     */
+    /* Between peers: the switch sums the sources into the tray, and copies the tray to the destinations. */
     WEFT_GPU_SWITCH,
 };
 

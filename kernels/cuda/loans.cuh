@@ -17,7 +17,9 @@ DEVICE const char *make_loan(const weft_gpu_region *region, const weft_gpu_port 
 /* After the block has read a loan, and before it passes anything on. If the data may have changed meanwhile,
  * this waits for the lender's failure to arrive, and returns false. */
 DEVICE bool loan_has_held(const weft_gpu_port &port, int peer, Wait &wait) {
-    __threadfence_system(); /* the reads of the data come before that of the recall */
+    /* The reads of the data come before that of the recall. They are plain, so it takes a sequentially
+     * consistent fence, here and at the lender. */
+    __threadfence_system();
     if (!load_relaxed(&next_label(port)->recalled)) return true;
     while (wait.pause(peer)) {
     }

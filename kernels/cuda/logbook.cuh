@@ -1,5 +1,4 @@
-/* How a launch tells the host when it began and ended. Nothing here is ordered, or adds a fence.
- */
+/* How a launch tells the host when it began and ended. Nothing here is ordered, or adds a fence. */
 #ifndef WEFT_KERNELS_CUDA_LOGBOOK_CUH
 #define WEFT_KERNELS_CUDA_LOGBOOK_CUH
 

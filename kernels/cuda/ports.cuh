@@ -116,6 +116,14 @@ DEVICE bool is_ready(const weft_gpu_port &port, bool sends) {
     return load_acquire(port.heard) + (sends ? WEFT_CHANNEL_ROOM : 0) > port.count;
 }
 
+/* Returns false once the communicator is aborted. */
+DEVICE bool await_port(const weft_gpu_port &port, bool sends, int peer, Wait &wait) {
+    const weft_gpu_port in_registers = port; /* each acquire empties the multiprocessor's cache */
+    while (!is_ready(in_registers, sends))
+        if (!wait.pause(peer)) return false;
+    return true;
+}
+
 /* At a port that is ready: a sender writes the label, and a receiver checks it. */
 DEVICE bool open_message(const weft_gpu_site &site, weft_gpu_port &port, bool sends, int peer,
                          weft_gpu_label wanted) {

@@ -4,6 +4,10 @@
 
 #include "kernels/cuda/ports.cuh"
 
+DEVICE const weft_gpu_end &end_of(const weft_gpu_move &move, unsigned index) {
+    return ((const weft_gpu_end *)(&move + 1))[index];
+}
+
 DEVICE const uint32_t *load_program(const weft_gpu_run &run, const weft_gpu_lane &lane) {
     uint32_t *program = run.programs + lane.first_word;
     if (__syncthreads_and(*program != 0)) return program;

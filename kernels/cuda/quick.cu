@@ -14,39 +14,54 @@ struct Inbox {
     uint8_t forms[WEFT_GPU_QUICK_RANKS];
 };
 
-/* The last word may be short. */
-DEVICE uint32_t read_input(const char *input, unsigned word, unsigned bytes) {
-    const char *from = input + 4 * word;
-    if (4 * word + 4 <= bytes && (uintptr_t)from % 4 == 0) return *(const uint32_t *)from;
-    uint32_t data = 0;
-#pragma unroll 1
-    for (unsigned i = 0; i < 4 && 4 * word + i < bytes; i++) data |= (uint32_t)(uint8_t)from[i] << 8 * i;
-    return data;
-}
-
 /* Peers get a pre-multiplied input already multiplied. */
-template <class F> DEVICE const char *prepare_input(const weft_gpu_quick &quick, Inbox &inbox, char *own) {
-    if (!quick.arithmetic.premultiplied) return quick.input;
-    if (threadIdx.x == 0)
-        inbox.pointers[0] = (char *)quick.input, inbox.pointers[1] = own, inbox.forms[0] = PREMULTIPLIED;
+template <class F> DEVICE void take_input(const weft_gpu_quick &quick, Inbox &inbox, char *own) {
+    if (threadIdx.x == 0) inbox.pointers[0] = (char *)quick.input, inbox.pointers[1] = own;
     __syncthreads();
-    reduce<F, false>({inbox.pointers, inbox.forms, 1, 2, WEFT_RAW, 1}, quick.arithmetic, quick.count);
+    copy({inbox.pointers, nullptr, 1, 2, WEFT_RAW, (int)((uintptr_t)quick.input % 16)},
+         quick.count * sizeof(typename F::Bits));
     __syncthreads();
-    return own;
+    if (!quick.arithmetic.premultiplied) return;
+    if (threadIdx.x == 0) inbox.pointers[0] = own, inbox.forms[0] = PREMULTIPLIED;
+    __syncthreads();
+    reduce<F, IN_SHARED_MEMORY>({inbox.pointers, inbox.forms, 1, 2, WEFT_RAW}, quick.arithmetic, quick.count);
+    __syncthreads();
 }
 
+/* A thread polls several words at once, and keeps each as it arrives. */
 DEVICE bool collect(const weft_gpu_quick &quick, uint64_t *board, Inbox &inbox, unsigned words,
                     unsigned pitch, uint64_t call) {
+    constexpr unsigned in_flight = 4, none = ~0U;
+    unsigned count = (quick.arithmetic.nranks - 1) * words;
     Wait wait(quick.site, call);
-    for (unsigned i = threadIdx.x; i < quick.arithmetic.nranks * words; i += blockDim.x) {
-        unsigned position = i / words, place = position * pitch + i % words;
-        if (position == quick.position) continue;
-        uint64_t word;
-        while ((word = load_relaxed(board + place)) == 0)
-            if (!wait.pause(quick.ranks[position])) return false;
-        if (word >> 32 != quick.flag) return report_stranger(quick.site, quick.ranks[position]), false;
-        store_relaxed(board + place, 0);
-        inbox.words[place] = (uint32_t)word;
+    for (unsigned first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
+        unsigned places[in_flight];
+#pragma unroll
+        for (unsigned i = 0, at = first; i < in_flight; i++, at += blockDim.x) {
+            unsigned other = at / words;
+            places[i] = at < count ? (other + (other >= quick.position)) * pitch + at % words : none;
+        }
+        for (;;) {
+            uint64_t seen[in_flight] = {};
+            unsigned missing = none, strange = none;
+#pragma unroll
+            for (unsigned i = 0; i < in_flight; i++)
+                if (places[i] != none) seen[i] = load_relaxed(board + places[i]);
+#pragma unroll
+            for (unsigned i = 0; i < in_flight; i++) {
+                if (seen[i] >> 32 == quick.flag) {
+                    store_relaxed(board + places[i], 0);
+                    inbox.words[places[i]] = (uint32_t)seen[i];
+                    places[i] = none;
+                } else if (seen[i] != 0) {
+                    strange = places[i];
+                }
+                missing = min(missing, places[i]);
+            }
+            if (missing == none) break;
+            if (strange != none) return report_stranger(quick.site, quick.ranks[strange / pitch]), false;
+            if (!wait.pause(quick.ranks[missing / pitch])) return false;
+        }
     }
     return true;
 }
@@ -59,9 +74,9 @@ template <class F> DEVICE void sum_quickly(const weft_gpu_quick &quick) {
     uint64_t call = *quick.calls_made + 1;
     unsigned half = call % 2 * HALF_WORDS, own = quick.position * pitch;
 
-    const char *input = prepare_input<F>(quick, inbox, (char *)&inbox.words[own]);
+    take_input<F>(quick, inbox, (char *)&inbox.words[own]);
     for (unsigned word = threadIdx.x; word < words; word += blockDim.x) {
-        uint32_t data = inbox.words[own + word] = read_input(input, word, bytes);
+        uint32_t data = inbox.words[own + word]; /* the last may end in bytes that nobody reads */
 #pragma unroll 1
         for (int position = 0; position < nranks; position++)
             if (position != quick.position)
@@ -73,8 +88,8 @@ template <class F> DEVICE void sum_quickly(const weft_gpu_quick &quick) {
     if (!__syncthreads_and(collect(quick, quick.boards[quick.position] + half, inbox, words, pitch, call)))
         return;
 
-    reduce<F, false>({inbox.pointers, inbox.forms, nranks, nranks + 1, WEFT_FINAL, 1}, quick.arithmetic,
-                     quick.count);
+    reduce<F, IN_SHARED_MEMORY>({inbox.pointers, inbox.forms, nranks, nranks + 1, WEFT_FINAL},
+                                quick.arithmetic, quick.count);
     if (threadIdx.x == 0) *quick.calls_made = call;
 }
 

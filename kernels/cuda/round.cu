@@ -1,6 +1,6 @@
 /* A group's sends and receives. A block goes round its errands and moves a message for each one that is
  * ready, so none waits for another, whatever the order in which the ranks issued them. */
-#include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/copy.cuh"
 #include "kernels/cuda/loans.cuh"
 #include "kernels/cuda/logbook.cuh"
 

@@ -1,11 +1,14 @@
 /* Dispatch and combine: each block runs one lane of a schedule, tile by tile. Data goes straight between
  * buffers and messages. */
-#include "kernels/cuda/combine.cuh"
+#include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/logbook.cuh"
 #include "kernels/cuda/program.cuh"
+#include "kernels/cuda/words.cuh"
 #include "kernels/routing/tiles.h"
 
-enum { IN_FLIGHT = 4 }; /* loads of one thread */
+/* A thread takes so many words of one token, evenly apart. So it has that many loads in flight however few of
+ * the token's terms are here, and goes through its entries once for all of them. */
+enum { IN_FLIGHT = 4 };
 
 struct Desk {
     weft_tile_places places;
@@ -15,18 +18,23 @@ struct Desk {
 /* ---- Dispatch ---- */
 
 template <class W> DEVICE void spread_words(const weft_tile &tile, const weft_tile_places &places) {
-    unsigned each = tile.columns / sizeof(W), count = tile.tokens * each;
-    for (unsigned first = threadIdx.x; first < count; first += IN_FLIGHT * blockDim.x) {
+    unsigned each = tile.columns / sizeof(W), apart = (each + IN_FLIGHT - 1) / IN_FLIGHT;
+#pragma unroll 1
+    for (unsigned at = threadIdx.x; at < tile.tokens * apart; at += blockDim.x) {
+        unsigned token = at / apart, first = at % apart;
+        const W *source = (const W *)places.tokens[token];
+        if (!source) continue;
         W words[IN_FLIGHT] = {};
 #pragma unroll
-        for (unsigned i = 0, at = first; i < IN_FLIGHT; i++, at += blockDim.x)
-            if (at < count && places.tokens[at / each])
-                words[i] = ((const W *)places.tokens[at / each])[at % each];
-#pragma unroll
-        for (unsigned i = 0, at = first; i < IN_FLIGHT; i++, at += blockDim.x) {
+        for (unsigned i = 0, index = first; i < IN_FLIGHT; i++, index += apart)
+            if (index < each) words[i] = source[index];
 #pragma unroll 1
-            for (unsigned slot = 0; at < count && slot < tile.top_k; slot++)
-                if (W *term = (W *)places.terms[at / each * tile.top_k + slot]) term[at % each] = words[i];
+        for (unsigned slot = token * tile.top_k; slot < (token + 1) * tile.top_k; slot++) {
+            W *term = (W *)places.terms[slot];
+            if (!term) continue;
+#pragma unroll
+            for (unsigned i = 0, index = first; i < IN_FLIGHT; i++, index += apart)
+                if (index < each) term[index] = words[i];
         }
     }
 }
@@ -44,62 +52,57 @@ DEVICE void spread(const weft_tile &tile, const weft_tile_places &places) {
 
 /* ---- Combine ---- */
 
-/* N elements of format F at a time. Rows and the own tokens' sums have that format, and messages its Partial.
- */
+/* A thread's part of a token's sum, in words of N elements of format F. Rows and the own tokens' sums have
+ * that format, and messages its Partial. */
 template <class F, int N> struct Sum {
     using Value = typename F::Value;
-    using P = typename F::Partial;
-    Value values[N] = {};
+    static constexpr unsigned in_flight = N > 1 ? IN_FLIGHT : 1;
+    unsigned first, apart, end;
+    Value values[in_flight][N] = {};
 
-    template <class Format> DEVICE uint4 load(const char *line, unsigned index) {
-        constexpr int bytes = N * sizeof(typename Format::Bits);
-        return fetch<bytes, N == 1>(line + index * bytes);
+    template <class Format> __device__ __forceinline__ void take(const char *line, Value weight) {
+        using Bits = Row<typename Format::Bits, N>;
+        uint4 words[in_flight] = {};
+#pragma unroll
+        for (unsigned i = 0, index = first; i < in_flight; i++, index += apart)
+            if (index < end) words[i] = fetch<sizeof(Bits), N == 1>(line + index * sizeof(Bits));
+#pragma unroll
+        for (unsigned i = 0; i < in_flight; i++) {
+            Bits bits = bits_of<Bits>(words[i]);
+#pragma unroll
+            for (int j = 0; j < N; j++)
+                values[i][j] = add(values[i][j], multiply(Format::widen(bits.items[j]), weight));
+        }
     }
 
-    template <class Format> __device__ __forceinline__ void take(uint4 word, Value weight) {
-        auto bits = bits_of<Row<typename Format::Bits, N>>(word);
+    template <class Format> __device__ __forceinline__ void store(char *line) const {
 #pragma unroll
-        for (int i = 0; i < N; i++)
-            values[i] = add(values[i], multiply(Format::widen(bits.items[i]), weight));
-    }
-
-    template <class Format> __device__ __forceinline__ void store(char *line, unsigned index) const {
-        Row<typename Format::Bits, N> bits;
+        for (unsigned i = 0, index = first; i < in_flight; i++, index += apart) {
+            Row<typename Format::Bits, N> bits;
 #pragma unroll
-        for (int i = 0; i < N; i++) bits.items[i] = Format::narrow(values[i]);
-        deposit<sizeof bits, N == 1>(line + index * sizeof bits, bits_of<uint4>(bits));
-    }
-
-    __device__ __forceinline__ void take_terms(char *const *terms, const int32_t *entries,
-                                               const Value *weights, unsigned count, unsigned index) {
-        constexpr int group = N > 1 ? IN_FLIGHT : 1;
-#pragma unroll 1
-        for (unsigned first = 0; first < count; first += group) {
-            uint4 words[group] = {};
-#pragma unroll
-            for (unsigned i = 0, slot = first; i < group; i++, slot++)
-                if (slot < count && terms[slot])
-                    words[i] = entries[slot] >= 0 ? load<F>(terms[slot], index) : load<P>(terms[slot], index);
-#pragma unroll
-            for (unsigned i = 0, slot = first; i < group; i++, slot++)
-                if (slot < count && terms[slot])
-                    entries[slot] >= 0 ? take<F>(words[i], weights[slot]) : take<P>(words[i], 1);
+            for (int j = 0; j < N; j++) bits.items[j] = Format::narrow(values[i][j]);
+            if (index < end) deposit<sizeof bits, N == 1>(line + index * sizeof bits, bits_of<uint4>(bits));
         }
     }
 };
 
 template <class F, int N>
 DEVICE void add_up_by(const weft_table &table, const weft_tile &tile, const weft_tile_places &places) {
+    using P = typename F::Partial;
     const auto *weights = (const typename F::Value *)table.weights + tile.first_entry;
-    unsigned each = tile.columns / N;
+    unsigned each = tile.columns / N, apart = (each + Sum<F, N>::in_flight - 1) / Sum<F, N>::in_flight;
 #pragma unroll 1
-    for (unsigned at = threadIdx.x; at < tile.tokens * each; at += blockDim.x) {
-        unsigned token = at / each, index = at % each, first = token * tile.top_k;
+    for (unsigned at = threadIdx.x; at < tile.tokens * apart; at += blockDim.x) {
+        unsigned token = at / apart;
         if (!places.tokens[token]) continue;
-        Sum<F, N> sum;
-        sum.take_terms(places.terms + first, tile.entries + first, weights + first, tile.top_k, index);
-        tile.is_own ? sum.template store<F>(places.tokens[token], index)
-                    : sum.template store<typename F::Partial>(places.tokens[token], index);
+        Sum<F, N> sum = {at % apart, apart, each};
+#pragma unroll 1
+        for (unsigned slot = token * tile.top_k; slot < (token + 1) * tile.top_k; slot++)
+            if (const char *term = places.terms[slot])
+                tile.entries[slot] >= 0 ? sum.template take<F>(term, weights[slot])
+                                        : sum.template take<P>(term, 1);
+        tile.is_own ? sum.template store<F>(places.tokens[token])
+                    : sum.template store<P>(places.tokens[token]);
     }
 }
 
@@ -123,10 +126,6 @@ DEVICE void process(const weft_gpu_rows &rows, const weft_tile &tile, const weft
 
 /* ---- Moves. Thread i stands for the block at end i, and every blockDim.x-th after it. ---- */
 
-DEVICE const weft_gpu_end &end_of(const weft_gpu_move &move, unsigned index) {
-    return ((const weft_gpu_end *)(&move + 1))[index];
-}
-
 DEVICE bool open_messages(const weft_gpu_rows &rows, const weft_gpu_move &move, const weft_tile &tile,
                           Desk &desk, uint64_t moves_made) {
     const weft_gpu_site &site = rows.run.site;
@@ -140,8 +139,7 @@ DEVICE bool open_messages(const weft_gpu_rows &rows, const weft_gpu_move &move, 
         desk.is_open[i] = end.kind == WEFT_PEERS && (bytes > 0 || tile.is_first);
         if (!desk.is_open[i]) continue;
         weft_gpu_port &port = site.ports[end.where];
-        while (!is_ready(port, sends))
-            if (!wait.pause(end.peer)) return false;
+        if (!await_port(port, sends, end.peer, wait)) return false;
         if (!open_message(site, port, sends, end.peer,
                           {rows.run.signature + rows.routing.table.head->digest, bytes}))
             return false;

@@ -18,7 +18,7 @@ struct Act {
     uint64_t first; /* the slice's first element within each block */
 
     __device__ const weft_gpu_end &end(unsigned index) const {
-        return ((const weft_gpu_end *)(&move + 1))[index];
+        return end_of(move, index);
     }
     __device__ weft_gpu_port &port(unsigned index) const {
         return run.site.ports[end(index).where];
@@ -125,8 +125,8 @@ DEVICE bool open_messages(const Act &act, uint64_t count, uint64_t moves_made) {
         bool sends = i >= act.move.nsources;
         uint64_t bytes = count * act.width(i);
         const char *loan = sends ? lend(act, i, bytes) : nullptr;
-        while (!is_ready(act.port(i), sends) ||
-               (act.move.action == WEFT_GPU_SWITCH && load_relaxed(run.site.unbound)))
+        if (!await_port(act.port(i), sends, end.peer, wait)) return false;
+        while (act.move.action == WEFT_GPU_SWITCH && load_relaxed(run.site.unbound))
             if (!wait.pause(end.peer)) return false;
         if (!open_message(run.site, act.port(i), sends, end.peer, {signature, bytes, loan})) return false;
     }
@@ -150,7 +150,7 @@ template <class F> DEVICE void process_block(const Act &act, unsigned index, uin
     if (move.action == WEFT_GPU_COPY && act.board.forms[0] != PREMULTIPLIED)
         copy(operands, count * act.run.widths[move.result]);
     else if constexpr (!std::is_void<F>::value)
-        reduce<F, true>(operands, act.run.arithmetic, count);
+        reduce<F, IN_GPU_MEMORY>(operands, act.run.arithmetic, count);
     __syncthreads();
 }
 
@@ -180,12 +180,17 @@ template <class F> DEVICE bool make_move(const Act &act, uint64_t moves_made) {
     uint64_t count = 0;
     for (unsigned index = 0; index < act.move.nblocks; index++) count += slice_length(act, index);
     if (count == 0 && act.first > 0) return true;
-    if (!__syncthreads_and(open_messages(act, count, moves_made))) return false;
-    if (switch_can_sum<F> && act.move.action == WEFT_GPU_SWITCH)
+    bool in_switch = switch_can_sum<F> && act.move.action == WEFT_GPU_SWITCH;
+    bool stands_at_switch = in_switch && threadIdx.x < act.move.nends;
+    bool is_open = open_messages(act, count, moves_made);
+    if (stands_at_switch) fence_aliases();
+    if (!__syncthreads_and(is_open)) return false;
+    if (in_switch)
         process_in_switch<F>(act, count);
     else
         process_blocks<F>(act, count);
     if (act.run.may_borrow && !__syncthreads_and(loans_have_held(act, moves_made))) return false;
+    if (stands_at_switch) fence_aliases();
     for (unsigned i = threadIdx.x; i < act.move.nends; i += blockDim.x)
         if (act.end(i).kind == WEFT_PEERS) close_message(act.port(i));
     __syncthreads(); /* another thread may stand at the same port in the next move */

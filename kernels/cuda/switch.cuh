@@ -34,18 +34,19 @@ DEVICE void store_to_all(uint4 *copies, uint4 word) {
                  : "memory");
 }
 
-/* Orders accesses by multicast addresses with those to the same memory by plain ones. */
+/* Orders accesses by multicast addresses with those to the same memory by plain ones. It costs as much as a
+ * full fence, and any one thread on the way from the first access to the second may run it. */
 DEVICE void fence_aliases() {
     asm volatile("fence.proxy.alias;" ::: "memory");
 }
 
 /* Sums `terms` into the tray, and copies the tray to `copies`. Either of the two may be NULL, and so may the
- * tray where neither is. All are aligned, and have room for whole words. */
+ * tray where neither is. All are aligned, and have room for whole words. The caller fences before and after.
+ */
 template <class F> DEVICE void pass_switch(const uint4 *terms, uint4 *tray, uint4 *copies, unsigned bytes) {
     if constexpr (switch_can_sum<F>) {
         constexpr int in_flight = 8;
         unsigned count = (bytes + 15) / 16;
-        fence_aliases();
 #pragma unroll 1
         for (unsigned first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
             uint4 words[in_flight] = {};
@@ -58,7 +59,6 @@ template <class F> DEVICE void pass_switch(const uint4 *terms, uint4 *tray, uint
                 if (at < count && terms && tray) tray[at] = words[i];
             }
         }
-        fence_aliases();
     }
 }
 

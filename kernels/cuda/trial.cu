@@ -8,9 +8,11 @@ template <class F> DEVICE void try_type(const weft_gpu_trial &trial, int number)
 }
 
 extern "C" __global__ void weft_trial(const __grid_constant__ weft_gpu_trial trial) {
+    fence_aliases();
     try_type<Float32>(trial, 0);
     try_type<Float16>(trial, 1);
     try_type<BFloat16>(trial, 2);
+    fence_aliases();
 }
 
 const void *weft_gpu_trial_kernel(void) {

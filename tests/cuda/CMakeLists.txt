@@ -71,6 +71,7 @@ add_tool_on_double(weft-bench weft_bench)
 add_tool_on_double(weft weft_commands)
 weft_add_script(gpu_bench bench ${PROJECT_BINARY_DIR})
 weft_add_script(gpu_tune tune ${PROJECT_BINARY_DIR})
+weft_add_script(kernel_instructions instructions.py ${CMAKE_CURRENT_BINARY_DIR})
 
 if(NOT WEFT_SANITIZE MATCHES thread)
     return()
