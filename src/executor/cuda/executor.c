@@ -103,8 +103,7 @@ weft_status_t weft_gpu_open(int device, struct weft_progress *host, struct weft_
 weft_status_t weft_gpu_synchronize(struct weft_gpu_executor *gpu) {
     struct weft_cuda_visit visit;
     weft_status_t status = weft_cuda_visit(gpu->device, &visit);
-    if (status == WEFT_OK)
-        status = weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls");
+    if (status == WEFT_OK) status = weft_gpu_await_launches(gpu);
     weft_cuda_end_visit(&visit);
     return weft_gpu_explain(gpu, status);
 }

@@ -145,7 +145,7 @@ static weft_status_t launch_run(const struct weft_gpu_stream *stream, const stru
         run.output.region = weft_region_of(gpu, call->output);
     }
     memcpy(run.lanes, program->lanes, sizeof run.lanes);
-    if (call->routing) return weft_gpu_launch_routed(stream, program, call, &run);
+    if (call->routing) return weft_gpu_launch_routed(stream, recipe, call, &run);
     weft_status_t status = call->shape.uneven ? note_extents(stream, call, &run) : WEFT_OK;
     int blocks = weft_count_blocks(program, run.nslices);
     return status == WEFT_OK

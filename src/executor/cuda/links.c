@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BYTES = 128, PAGE_BYTES = 4096, NOTE_BYTES = 512 << 10, FEW_PEERS = 32 };
+enum { NOTE_BYTES = 512 << 10, FEW_PEERS = 32 };
 
 /* ---- For all who set up ---- */
 
@@ -127,10 +127,11 @@ static weft_status_t meet_peers(struct weft_gpu_executor *gpu) {
 
 static weft_status_t pin_memory(struct weft_gpu_executor *gpu) {
     size_t relays = (size_t)gpu->most_relays, program_bytes = gpu->map.scratch - gpu->map.programs,
-           notes = NOTE_BYTES + (4 * sizeof(uint64_t) * (size_t)gpu->nranks / PAGE_BYTES + 1) * PAGE_BYTES,
-           ring_bytes = WEFT_CHANNEL_ROOM * (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
-    size_t report = weft_divide_up(sizeof *gpu->site.report, PAGE_BYTES) * PAGE_BYTES;
-    size_t counters = report + program_bytes + 2 * notes, slots = counters + relays * LINE_BYTES;
+           notes = NOTE_BYTES + (4 * sizeof(uint64_t) * (size_t)gpu->nranks / WEFT_GPU_PAGE_BYTES + 1) *
+                                    WEFT_GPU_PAGE_BYTES,
+           ring_bytes = WEFT_CHANNEL_ROOM * weft_relayed_slot_bytes(gpu);
+    size_t report = weft_divide_up(sizeof *gpu->site.report, WEFT_GPU_PAGE_BYTES) * WEFT_GPU_PAGE_BYTES;
+    size_t counters = report + program_bytes + 2 * notes, slots = counters + relays * WEFT_GPU_LINE_BYTES;
     gpu->relays = calloc(relays + 1, sizeof *gpu->relays);
     if (!gpu->relays) return weft_fail_memory("the channels");
     weft_status_t status = weft_spare_take(WEFT_PINNED, slots + relays * ring_bytes, &gpu->pinned);
@@ -141,7 +142,7 @@ static weft_status_t pin_memory(struct weft_gpu_executor *gpu) {
     gpu->notes.start = pinned + report + program_bytes;
     gpu->notes.half_bytes = notes;
     for (size_t i = 0; i < relays; i++) {
-        gpu->relays[i].counters = memset(pinned + counters + i * LINE_BYTES, 0, LINE_BYTES);
+        gpu->relays[i].counters = memset(pinned + counters + i * WEFT_GPU_LINE_BYTES, 0, WEFT_GPU_LINE_BYTES);
         gpu->relays[i].slots = pinned + slots + i * ring_bytes;
     }
     return WEFT_OK;

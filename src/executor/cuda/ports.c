@@ -14,15 +14,15 @@
 #define MIB ((size_t)1 << 20)
 
 enum {
-    LINE_BYTES = 128, /* a port's `heard`, and then a receiver's labels: all that its peer writes */
-    PAGE_BYTES = 4096,
     LEAST_SLOT_BYTES = 16 << 10,
     MOST_SLOT_BYTES = 512 << 10,
     MOST_RELAYED_BYTES = 64 << 10,
     SWITCH_KINDS = 2,
 };
 
-_Static_assert((1 + WEFT_CHANNEL_ROOM) * sizeof(struct weft_gpu_label) <= LINE_BYTES, "labels fit a line");
+/* A port's line has its `heard`, and then a receiver's labels: all that its peer writes. */
+_Static_assert((1 + WEFT_CHANNEL_ROOM) * sizeof(struct weft_gpu_label) <= WEFT_GPU_LINE_BYTES,
+               "labels fit a line");
 
 static const size_t slot_budget = 57 * MIB, program_bytes = 4 * MIB, switch_grain = 2 * MIB;
 
@@ -79,16 +79,17 @@ void weft_ports_draw_map(struct weft_gpu_executor *gpu) {
     gpu->site.slot_bytes = slot;
 
     struct weft_arena_map *map = &gpu->map;
-    map->moves_made =
-        round_up((first_relayed_port(gpu) + WEFT_GPU_RELAYS) * sizeof(struct weft_gpu_port), PAGE_BYTES);
-    map->broken = map->moves_made + PAGE_BYTES;
-    map->counters = map->broken + LINE_BYTES;
-    map->unbound = map->counters + LINE_BYTES;
-    map->lines = map->unbound + LINE_BYTES;
-    map->board = map->lines + (size_t)first_relayed_port(gpu) * LINE_BYTES;
+    map->moves_made = round_up((first_relayed_port(gpu) + WEFT_GPU_RELAYS) * sizeof(struct weft_gpu_port),
+                               WEFT_GPU_PAGE_BYTES);
+    map->broken = map->moves_made + WEFT_GPU_PAGE_BYTES;
+    map->counters = map->broken + WEFT_GPU_LINE_BYTES;
+    map->unbound = map->counters + WEFT_GPU_LINE_BYTES;
+    map->lines = map->unbound + WEFT_GPU_LINE_BYTES;
+    map->board = map->lines + (size_t)first_relayed_port(gpu) * WEFT_GPU_LINE_BYTES;
     map->extents = map->board + 2 * 2 * WEFT_GPU_QUICK_BYTES;
     map->regions = map->extents + (WEFT_EXTENT_ARRAYS * (size_t)gpu->nranks + 1) * sizeof(uint64_t);
-    map->programs = round_up(map->regions + WEFT_GPU_REGIONS * sizeof(struct weft_gpu_region), PAGE_BYTES);
+    map->programs =
+        round_up(map->regions + WEFT_GPU_REGIONS * sizeof(struct weft_gpu_region), WEFT_GPU_PAGE_BYTES);
     map->scratch = map->programs + program_bytes;
     map->slots = map->scratch + scratch * slot;
     map->switched = round_up(map->slots + plain * slot, switch_grain);
@@ -120,7 +121,7 @@ static char *switched_ring(const struct weft_gpu_executor *gpu, int peer, int ch
 static char *line_at(const struct weft_gpu_executor *gpu, int reader, int writer, int channel,
                      bool reader_sends) {
     return gpu->peers[reader] + gpu->map.lines +
-           (size_t)direct_port(gpu, writer, channel, reader_sends) * LINE_BYTES;
+           (size_t)direct_port(gpu, writer, channel, reader_sends) * WEFT_GPU_LINE_BYTES;
 }
 
 static struct weft_gpu_port describe_direct(const struct weft_gpu_executor *gpu, int peer, int channel,
@@ -150,9 +151,8 @@ static struct weft_gpu_port describe_relayed(const struct weft_gpu_executor *gpu
                                  .most_small = WEFT_SMALL_BYTES,
                                  .borrower = weft_has_direct_rdma(gpu) ? weft_seat_of(gpu, gpu->rank) : -1};
     for (size_t i = 0; i < WEFT_CHANNEL_ROOM; i++) {
-        char *message = relay->slots + i * (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
-        port.labels[i] = (struct weft_gpu_label *)message;
-        port.slots[i] = message + WEFT_GPU_LABEL_BYTES;
+        port.labels[i] = weft_relay_label(gpu, relay, i);
+        port.slots[i] = (char *)port.labels[i] + WEFT_GPU_LABEL_BYTES;
     }
     return port;
 }

@@ -13,15 +13,9 @@ static const int64_t between_looks = 10 * WEFT_MILLISECOND, short_nap = WEFT_MIL
 
 /* ---- Messages ---- */
 
-static struct weft_gpu_label *label_of(const struct weft_gpu_executor *gpu, const struct weft_relay *relay,
-                                       uint64_t number) {
-    return (struct weft_gpu_label *)(relay->slots + number % WEFT_CHANNEL_ROOM *
-                                                        (WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes));
-}
-
 /* Where the kernel expects the data of a message that is not lent. */
 static char *slot_of(const struct weft_gpu_executor *gpu, const struct weft_relay *relay, uint64_t number) {
-    struct weft_gpu_label *label = label_of(gpu, relay, number);
+    struct weft_gpu_label *label = weft_relay_label(gpu, relay, number);
     return relay->bulk && label->bytes > WEFT_SMALL_BYTES
                ? relay->bulk + number % WEFT_CHANNEL_ROOM * gpu->site.slot_bytes
                : (char *)label + WEFT_GPU_LABEL_BYTES;
@@ -42,7 +36,7 @@ static void submit(const struct weft_gpu_executor *gpu, struct weft_relay *relay
 }
 
 static void start_sending(const struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
-    const struct weft_gpu_label *label = label_of(gpu, relay, number);
+    const struct weft_gpu_label *label = weft_relay_label(gpu, relay, number);
     const char *data = label->loan ? label->loan : slot_of(gpu, relay, number);
     bool is_apart = data != (const char *)label + WEFT_GPU_LABEL_BYTES;
     struct weft_queue parts = {0};
@@ -70,7 +64,7 @@ static bool reject(const struct weft_gpu_executor *gpu, const struct weft_relay 
 /* Returns whether the message is whole. A peer without GPUDirect sends even a large one behind its label, and
  * the kernel finds it there as if it were lent. */
 static bool go_on_receiving(const struct weft_gpu_executor *gpu, struct weft_relay *relay, uint64_t number) {
-    struct weft_gpu_label *label = label_of(gpu, relay, number);
+    struct weft_gpu_label *label = weft_relay_label(gpu, relay, number);
     char *behind = (char *)label + WEFT_GPU_LABEL_BYTES, *slot = slot_of(gpu, relay, number);
     bool is_apart = relay->envelope.bytes != WEFT_GPU_LABEL_BYTES + label->bytes;
     if (label->bytes > gpu->site.slot_bytes || (is_apart && relay->envelope.bytes != WEFT_GPU_LABEL_BYTES))
@@ -88,7 +82,7 @@ static bool is_whole(const struct weft_gpu_executor *gpu, struct weft_relay *rel
                      uint64_t number) {
     if (relay->sends) return true;
     if (state == WEFT_RELAY_BUSY) return go_on_receiving(gpu, relay, number);
-    uint64_t bytes = label_of(gpu, relay, number)->bytes;
+    uint64_t bytes = weft_relay_label(gpu, relay, number)->bytes;
     return relay->envelope.bytes == bytes || reject(gpu, relay, bytes);
 }
 
@@ -111,8 +105,7 @@ static bool serve(const struct weft_gpu_executor *gpu, struct weft_relay *relay)
     if (!relay->sends && served == kernel &&
         served < atomic_load_explicit(&counters->wanted, memory_order_relaxed)) {
         relay->state = WEFT_RELAY_BUSY;
-        start_receiving(gpu, relay, label_of(gpu, relay, served),
-                        WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes);
+        start_receiving(gpu, relay, weft_relay_label(gpu, relay, served), weft_relayed_slot_bytes(gpu));
     }
     return ended || relay->state != WEFT_RELAY_IDLE;
 }

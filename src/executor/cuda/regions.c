@@ -28,7 +28,7 @@ static weft_status_t publish(struct weft_gpu_executor *gpu, struct weft_registra
     pthread_mutex_lock(&gpu->lock);
     registration->start = region->start;
     registration->end = region->end;
-    weft_status_t status = weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls");
+    weft_status_t status = weft_gpu_await_launches(gpu);
     if (status == WEFT_OK)
         status = weft_gpu_copy(gpu, &table_of(gpu)[registration->number], region, sizeof *region);
     pthread_mutex_unlock(&gpu->lock);
@@ -107,7 +107,7 @@ static weft_status_t list_given_up(const struct weft_gpu_executor *gpu, struct n
         own->given_up[i / 8] |= (uint8_t)(1 << i % 8);
         any = true;
     }
-    return any ? weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls") : WEFT_OK;
+    return any ? weft_gpu_await_launches(gpu) : WEFT_OK;
 }
 
 static void remove_given_up(struct weft_gpu_executor *gpu, const struct notice *all) {

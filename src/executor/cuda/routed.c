@@ -70,15 +70,16 @@ static weft_status_t launch_gathering(const struct weft_gpu_stream *stream,
 
 /* ---- Rows ---- */
 
-static weft_status_t launch_rows(const struct weft_gpu_stream *stream, const struct weft_gpu_program *program,
+static weft_status_t launch_rows(const struct weft_gpu_stream *stream, const struct weft_gpu_recipe *recipe,
                                  const struct weft_collective_call *call, const struct weft_gpu_run *run) {
     struct weft_gpu_rows rows = {*run, *call->routing, call->shape.type};
-    size_t wanted = stream->gpu->options->settings->slice_bytes, slot = run->site.slot_bytes;
-    rows.run.nslices =
-        weft_cut_shipment(&rows.routing, wanted && wanted < slot ? wanted : slot, program->copies);
+    const struct weft_gpu_program *program = recipe->program;
+    rows.run.nslices = weft_cut_shipment(&rows.routing, recipe->message_bytes, program->copies);
     return weft_gpu_launch(stream, weft_gpu_rows_kernel(), weft_count_blocks(program, rows.run.nslices),
                            &rows.run.site);
 }
+
+/* ---- Counts on the GPU ---- */
 
 /* Kernels run one at a time, so all calls can keep their extents in one place. */
 static weft_status_t launch_deferred(const struct weft_gpu_stream *stream,
@@ -100,9 +101,9 @@ static weft_status_t launch_deferred(const struct weft_gpu_stream *stream,
 }
 
 weft_status_t weft_gpu_launch_routed(const struct weft_gpu_stream *stream,
-                                     const struct weft_gpu_program *program,
+                                     const struct weft_gpu_recipe *recipe,
                                      const struct weft_collective_call *call, struct weft_gpu_run *run) {
-    if (weft_moves_rows(&call->shape)) return launch_rows(stream, program, call, run);
-    return call->shape.purpose == WEFT_TO_DEFER ? launch_deferred(stream, program, call, run)
-                                                : launch_gathering(stream, program, call, run);
+    if (weft_moves_rows(&call->shape)) return launch_rows(stream, recipe, call, run);
+    return call->shape.purpose == WEFT_TO_DEFER ? launch_deferred(stream, recipe->program, call, run)
+                                                : launch_gathering(stream, recipe->program, call, run);
 }

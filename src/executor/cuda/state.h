@@ -12,6 +12,7 @@
 #include "kernels/cuda/launch.h"
 
 enum { WEFT_GPU_RECIPES = 128, WEFT_GPU_RELAYS = 2048, WEFT_GPU_REGIONS = 128 };
+enum { WEFT_GPU_LINE_BYTES = 128, WEFT_GPU_PAGE_BYTES = 4096 };
 
 /* One direction of a channel that goes through the host. Its counters and slots are pinned. */
 struct weft_relay {
@@ -51,7 +52,7 @@ struct weft_gpu_recipe {
     const char *algorithm;
     const struct weft_gpu_program *program; /* NULL for the quick kernel */
     struct weft_cut cut;
-    size_t partial_bytes;
+    size_t message_bytes, partial_bytes;
     size_t bytes; /* as the ledger counts them; 0 if they vary from call to call */
     int kind;     /* in the ledger */
 };
@@ -159,6 +160,22 @@ struct weft_gpu_executor {
     pthread_cond_t nap_ended;
     struct weft_logbook logbook;
 };
+
+/* A relay's slots lie in a row, each behind its label. */
+static inline size_t weft_relayed_slot_bytes(const struct weft_gpu_executor *gpu) {
+    return WEFT_GPU_LABEL_BYTES + gpu->site.slot_bytes;
+}
+
+static inline struct weft_gpu_label *weft_relay_label(const struct weft_gpu_executor *gpu,
+                                                      const struct weft_relay *relay, uint64_t number) {
+    return (struct weft_gpu_label *)(relay->slots +
+                                     number % WEFT_CHANNEL_ROOM * weft_relayed_slot_bytes(gpu));
+}
+
+/* With the GPU current. */
+static inline weft_status_t weft_gpu_await_launches(const struct weft_gpu_executor *gpu) {
+    return weft_cuda_status(cudaEventSynchronize(gpu->done), "wait for earlier calls");
+}
 
 /* A word of the kernels' report. */
 static inline uint64_t weft_read_posted(const uint64_t *word) {
@@ -278,7 +295,7 @@ weft_status_t weft_gpu_launch(const struct weft_gpu_stream *stream, const void *
 
 /* For a call that has a routing. `run` is as for any other, and may be changed. */
 weft_status_t weft_gpu_launch_routed(const struct weft_gpu_stream *stream,
-                                     const struct weft_gpu_program *program,
+                                     const struct weft_gpu_recipe *recipe,
                                      const struct weft_collective_call *call, struct weft_gpu_run *run);
 
 /* ---- errands.c ---- */
