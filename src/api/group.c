@@ -60,7 +60,8 @@ static weft_status_t check_pair(weft_comm_t before, weft_comm_t comm) {
     return status;
 }
 
-static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct weft_operation *operation) {
+__attribute__((noinline)) static weft_status_t note(struct calls *calls, weft_comm_t comm,
+                                                    const struct weft_operation *operation) {
     if (calls->last && check_pair(calls->last->comm, comm) != WEFT_OK)
         return weft_reject("in a group", WEFT_INVALID_USAGE);
     size_t length = operation->is_collective && operation->collective.shape.uneven ? (size_t)comm->nranks : 0;
@@ -80,7 +81,8 @@ static weft_status_t note(struct calls *calls, weft_comm_t comm, const struct we
 }
 
 /* On a GPU it only enqueues them, but even that may block. */
-static weft_status_t run_now(weft_comm_t comm, struct weft_queue queue, size_t count) {
+__attribute__((noinline)) static weft_status_t run_now(weft_comm_t comm, struct weft_queue queue,
+                                                       size_t count) {
     weft_status_t status = weft_comm_enter(comm);
     if (status != WEFT_OK) return status;
     status =

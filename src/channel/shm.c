@@ -151,8 +151,6 @@ const void *weft_shm_peek(struct weft_channel *channel, struct weft_header wante
     struct shm_channel *shm = shm_of(channel);
     const struct cell *cell = next_in(shm);
     bool is_inline = wanted.bytes <= INLINE_BYTES;
-    /* The cell's second line then comes with the first, and not a trip later. */
-    if (is_inline) __builtin_prefetch((const char *)cell + offsetof(struct cell, bytes) + wanted.bytes - 1);
     /* Acquire: as in weft_shm_await(). */
     if (atomic_load_explicit(&cell->number, memory_order_acquire) != (uint32_t)(shm->received + 1))
         return NULL;
@@ -271,7 +269,10 @@ void weft_shm_post(struct weft_channel *channel, struct weft_header header) {
     atomic_store_explicit(&cell->number, (uint32_t)++shm->sent, memory_order_release);
     weft_node_touch(shm->node, shm->neighbour);
     /* The answer takes a while to come, so fetching the next cell and the receiver's count costs nothing. */
-    weft_prefetch_to_write(&shm->out->cells[shm->sent % CELLS]);
+    struct cell *next = &shm->out->cells[shm->sent % CELLS];
+    weft_prefetch_to_write(next);
+    if (header.bytes <= INLINE_BYTES)
+        weft_prefetch_to_write((char *)next + offsetof(struct cell, bytes) + header.bytes - 1);
     if (shm->nspare == 0 || shm->sent - shm->acknowledged == CELLS) collect_releases(shm);
 }
 

@@ -155,8 +155,8 @@ run_through_inbox(struct weft_progress *progress, struct weft_queue *operations,
 }
 
 /* The owner's own operations are those without a request. */
-static weft_status_t run_as_owner(struct weft_progress *progress, struct weft_queue *operations,
-                                  size_t count) {
+__attribute__((noinline)) static weft_status_t run_as_owner(struct weft_progress *progress,
+                                                            struct weft_queue *operations, size_t count) {
     struct weft_engine *engine = &progress->engine;
     if (operations->first) weft_engine_add(engine, operations);
     while (count > 0) {
