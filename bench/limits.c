@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "cli/client.h"
+#include "cli/command_line.h"
 #include "cli/launch.h"
 #include "kernels/cpu/kernels.h"
 
@@ -58,26 +59,16 @@ static const char usage[] =
     "(1G)\n"
     "  -n, --iters N         rounds, of which the median counts (9)";
 
-static weft_status_t take_flag(int flag, char **argv, struct flags *flags) {
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    switch (flag) {
-    case 'L': return weft_parse_size("--large", optarg, 4096, memory / 5, &flags->large);
-    case 'e': return weft_parse_size("-e", optarg, 4096, memory / 5, &flags->largest);
-    case 'n': return weft_parse_int("-n", optarg, 1, MOST_ROUNDS, &flags->rounds);
-    case 'h': return flags->help = true, WEFT_OK;
-    default: return weft_refuse_flag(flag, argv);
-    }
-}
-
 static weft_status_t take_flags(int argc, char **argv, struct flags *flags) {
-    static const struct option known[] = {{"large", required_argument, NULL, 'L'},
-                                          {"maxbytes", required_argument, NULL, 'e'},
-                                          {"iters", required_argument, NULL, 'n'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    weft_status_t status = WEFT_OK;
-    for (int flag; status == WEFT_OK && (flag = getopt_long(argc, argv, ":e:n:h", known, NULL)) != -1;)
-        status = take_flag(flag, argv, flags);
+    size_t most = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 5;
+    const struct weft_flag known[] = {
+        {"--large", .size = &flags->large, .least = 4096, .most = most},
+        {"-e", "--maxbytes", .size = &flags->largest, .least = 4096, .most = most},
+        {"-n", "--iters", .number = &flags->rounds, .least = 1, .most = MOST_ROUNDS},
+        {"--help", "-h", .is_given = &flags->help},
+        {0},
+    };
+    weft_status_t status = weft_parse_flags(argc, argv, known, WEFT_WORDS_ANYWHERE);
     if (status == WEFT_OK && optind < argc)
         return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see limits --help", argv[optind]);
     return status;

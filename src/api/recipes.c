@@ -85,12 +85,6 @@ static struct weft_choice choose(const struct weft_recipes *recipes, const struc
     return choice;
 }
 
-/* A rank sends from the buffer in which it received only where all forms have one width. That halves the
- * memory that a call goes through, so partials are not called wide where there are none. */
-static bool has_partials(const struct weft_schedule *schedule) {
-    return schedule->sends_partials || schedule->scratch_blocks > 0;
-}
-
 __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *recipes,
                                                            const struct weft_collective_call *call,
                                                            struct weft_cached_recipe *entry) {
@@ -105,7 +99,10 @@ __attribute__((noinline)) static weft_status_t make_recipe(struct weft_recipes *
     recipe.kind = weft_recorder_kind(options->recorder, weft_shape_name(shape), recipe.algorithm);
     weft_status_t status = find_program(recipes, &choice, shape->root, &recipe.program);
     if (status != WEFT_OK) return status;
-    if (!has_partials(&recipe.program->schedule)) recipe.reduction.partial_bytes = question.element_bytes;
+    /* A rank sends from the buffer in which it received only where all forms have one width. That halves the
+     * memory that a call goes through, so partials are not called wide where there are none. */
+    if (!weft_has_partials(&recipe.program->schedule))
+        recipe.reduction.partial_bytes = question.element_bytes;
     weft_recipe_complete(&recipe, call, choice.message_bytes, recipes->engine->run.kernels, options->cluster);
     status = weft_run_reserve(&recipes->engine->run, &recipe, call);
     if (status != WEFT_OK) return status;

@@ -43,6 +43,15 @@ static weft_status_t take(const struct weft_flag *flag, const char *text) {
     return flag->parse ? flag->parse(flag->name, text, flag->into) : WEFT_OK;
 }
 
+/* For getopt's '?' or ':'. */
+static weft_status_t refuse(int answer, char **argv) {
+    const char *last = argv[optind - 1];
+    if (answer == ':') return weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", last);
+    if (optopt > ' ' && optopt <= '~' && strncmp(last, "--", 2) != 0)
+        return weft_fail(WEFT_INVALID_ARGUMENT, "-%c is not a flag; see --help", optopt);
+    return weft_fail(WEFT_INVALID_ARGUMENT, "%s is not a flag; see --help", last);
+}
+
 weft_status_t weft_parse_flags(int argc, char **argv, const struct weft_flag *flags, enum weft_words words) {
     struct syntax syntax = {0};
     snprintf(syntax.letters, sizeof syntax.letters, "%s", words == WEFT_WORDS_AFTER_FLAGS ? "+:" : ":");
@@ -56,21 +65,13 @@ weft_status_t weft_parse_flags(int argc, char **argv, const struct weft_flag *fl
         const struct weft_flag *flag = syntax.by_answer[answer];
         if (!flag) {
             optind += optind == before; /* getopt stays on a word such as -xy until its last letter */
-            return weft_refuse_flag(answer, argv);
+            return refuse(answer, argv);
         }
         weft_status_t status = take(flag, optarg);
         if (status != WEFT_OK || flag->is_final) return status;
     }
     if (words != WEFT_NO_WORDS || optind >= argc) return WEFT_OK;
     return weft_fail(WEFT_INVALID_ARGUMENT, "\"%s\" is not a flag; see --help", argv[optind]);
-}
-
-weft_status_t weft_refuse_flag(int answer, char **argv) {
-    const char *last = argv[optind - 1];
-    if (answer == ':') return weft_fail(WEFT_INVALID_ARGUMENT, "%s needs a value; see --help", last);
-    if (optopt > ' ' && optopt <= '~' && strncmp(last, "--", 2) != 0)
-        return weft_fail(WEFT_INVALID_ARGUMENT, "-%c is not a flag; see --help", optopt);
-    return weft_fail(WEFT_INVALID_ARGUMENT, "%s is not a flag; see --help", last);
 }
 
 weft_status_t weft_flush_output(const char *what) {

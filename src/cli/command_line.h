@@ -31,9 +31,6 @@ enum weft_words { WEFT_NO_WORDS, WEFT_WORDS_ANYWHERE, WEFT_WORDS_AFTER_FLAGS };
 /* Once in a process. It skips argv[0], and leaves the words from argv[optind] on. */
 weft_status_t weft_parse_flags(int argc, char **argv, const struct weft_flag *flags, enum weft_words words);
 
-/* Sets the message for getopt's '?' or ':'. */
-weft_status_t weft_refuse_flag(int answer, char **argv);
-
 /* Fails if any of standard output has been lost. `what` is as in "the plan". */
 weft_status_t weft_flush_output(const char *what);
 

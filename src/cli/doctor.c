@@ -97,10 +97,10 @@ static weft_status_t parse_options(int argc, char **argv, struct weft_doctor_opt
 }
 
 static int check_this_node(const struct weft_doctor_options *options, struct weft_aide *examiner) {
-    struct weft_node node = {0};
+    struct weft_examined_node node = {0};
     weft_name_this_node("", &node);
     weft_examine(examiner, &node.findings);
-    return weft_report_print(&(struct weft_report){.nnodes = 1, .nodes = &node}, options);
+    return weft_report_print(&(struct weft_doctor_report){.nnodes = 1, .nodes = &node}, options);
 }
 
 int weft_command_doctor(int argc, char **argv) {

@@ -183,7 +183,7 @@ int weft_join_or_launch(struct weft_launch launch, size_t buffer_bytes) {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     if (buffer_bytes <= memory / 2 / (size_t)launch.nranks) return weft_launch(&launch);
     weft_set_error(
-        "two buffers of %zu bytes on each of %d ranks are more memory than this machine has; lower -e",
+        "two buffers of %zu bytes on each of %d ranks are more memory than this machine has; ask for less",
         buffer_bytes, launch.nranks);
     return weft_complain(launch.tool, WEFT_EXIT_USAGE);
 }

@@ -104,7 +104,7 @@ static int count_contests(const struct options *options) {
 
 static int run_rank(void *argument) {
     struct options *options = argument;
-    struct weft_arena arena = {0};
+    struct weft_contest_arena arena = {0};
     weft_status_t status = weft_arena_open(&arena, options->gpus, options->most_bytes);
     bool records = status == WEFT_OK && arena.rank == 0;
     if (records)

@@ -103,6 +103,10 @@ struct weft_schedule {
     struct weft_step *steps;
 };
 
+static inline bool weft_has_partials(const struct weft_schedule *schedule) {
+    return schedule->sends_partials || schedule->scratch_blocks > 0;
+}
+
 static inline int weft_peer_of(const struct weft_schedule *schedule, const struct weft_set *set, int index,
                                int turn) {
     return schedule->ranks[weft_set_member(set, index, turn, schedule->places)];

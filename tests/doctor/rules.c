@@ -37,7 +37,7 @@ struct trouble {
     int tries;            /* after which it passes; 0 for never */
 };
 
-static struct weft_report report;
+static struct weft_doctor_report report;
 static int rounds_played;
 
 static struct trouble look(const struct trouble *troubles, int from, int to) {

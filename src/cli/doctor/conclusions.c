@@ -35,7 +35,7 @@ static const char *cause_of(const struct weft_matrix *matrix, int a, int b) {
     return cause ? cause : "the cause is not known";
 }
 
-static struct weft_finding *describe(struct weft_report *report, const struct weft_outlier *outlier,
+static struct weft_finding *describe(struct weft_doctor_report *report, const struct weft_outlier *outlier,
                                      const char *who, const char *whom) {
     const struct weft_matrix *matrix = &report->matrix;
     struct evidence evidence = gather_evidence(matrix, outlier);
@@ -60,7 +60,7 @@ static struct weft_finding *describe(struct weft_report *report, const struct we
 }
 
 static void tell(void *context, const struct weft_outlier *outlier) {
-    struct weft_report *report = context;
+    struct weft_doctor_report *report = context;
     struct weft_node_name whom;
     if (outlier->peer >= 0)
         whom = weft_node_name(report, outlier->peer);
@@ -79,7 +79,7 @@ static struct census take_census(const struct weft_matrix *matrix) {
     struct census census = {0};
     for (int a = 0; a < matrix->nnodes; a++)
         for (int b = a + 1; b < matrix->nnodes; b++) {
-            const struct weft_pair *pair = weft_pair_of(matrix, a, b);
+            const struct weft_node_pair *pair = weft_pair_of(matrix, a, b);
             if (pair->tries == 0 || matrix->is_lost[a] || matrix->is_lost[b]) continue;
             bool works = pair->rates[0] > 0;
             census.tried++;
@@ -90,7 +90,7 @@ static struct census take_census(const struct weft_matrix *matrix) {
     return census;
 }
 
-static weft_status_t judge_links(struct weft_report *report) {
+static weft_status_t judge_links(struct weft_doctor_report *report) {
     const struct weft_matrix *matrix = &report->matrix;
     struct census census = take_census(matrix);
     int a = census.failed[0], b = census.failed[1];
@@ -121,7 +121,7 @@ static weft_status_t judge_links(struct weft_report *report) {
 /* ---- Nodes that differ ---- */
 
 /* NULL if it has none. */
-static const char *fact_of(const struct weft_node *node, enum weft_check check) {
+static const char *fact_of(const struct weft_examined_node *node, enum weft_check check) {
     for (const struct weft_finding *each = node->findings.each;
          each < node->findings.each + node->findings.count; each++)
         if (each->check == check && each->severity == WEFT_FINE) return each->text;
@@ -129,7 +129,7 @@ static const char *fact_of(const struct weft_node *node, enum weft_check check) 
 }
 
 /* Boyer and Moore's vote, which finds the majority if there is one. */
-static const char *usual_fact(const struct weft_report *report, enum weft_check check) {
+static const char *usual_fact(const struct weft_doctor_report *report, enum weft_check check) {
     const char *usual = NULL;
     for (int node = 0, lead = 0; node < report->nnodes; node++) {
         const char *fact = fact_of(&report->nodes[node], check);
@@ -140,7 +140,7 @@ static const char *usual_fact(const struct weft_report *report, enum weft_check 
     return usual;
 }
 
-static void compare_nodes(struct weft_report *report, enum weft_check check) {
+static void compare_nodes(struct weft_doctor_report *report, enum weft_check check) {
     const char *usual = usual_fact(report, check);
     for (int node = 0; usual && node < report->nnodes; node++) {
         const char *fact = fact_of(&report->nodes[node], check);
@@ -152,7 +152,7 @@ static void compare_nodes(struct weft_report *report, enum weft_check check) {
     }
 }
 
-weft_status_t weft_report_conclude(struct weft_report *report) {
+weft_status_t weft_report_conclude(struct weft_doctor_report *report) {
     static const enum weft_check compared[] = {WEFT_CHECK_LIBFABRIC, WEFT_CHECK_NETWORK, WEFT_CHECK_DRIVER,
                                                WEFT_CHECK_GPUS};
     weft_status_t status = judge_links(report);

@@ -55,11 +55,12 @@ static void invite(struct tournament *tournament, struct match *match) {
     bool is_suspect = weft_pair_of(tournament->matrix, low, high)->tries > 0;
     for (int rank = 0; match->is_on && rank < 2; rank++)
         *weft_order_for(tournament->crew, match->nodes[rank]) =
-            (struct weft_order){WEFT_ORDER_MEASURE, rank, is_suspect, .id = invitation.id};
+            (struct weft_crew_order){WEFT_ORDER_MEASURE, rank, is_suspect, .id = invitation.id};
 }
 
 /* Once for each node. */
-static void note_rails(struct weft_report *report, const struct match *match, int rank, const char *warning) {
+static void note_rails(struct weft_doctor_report *report, const struct match *match, int rank,
+                       const char *warning) {
     int node = match->nodes[rank], peer = match->nodes[1 - rank];
     if (!*warning || report->nodes[node].has_warned_of_rails) return;
     report->nodes[node].has_warned_of_rails = true;

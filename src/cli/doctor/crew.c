@@ -48,19 +48,19 @@ static void note_missing(struct weft_crew *crew) {
 }
 
 static weft_status_t place_on_node(struct weft_crew *crew, int rank) {
-    struct weft_report *report = &crew->report;
+    struct weft_doctor_report *report = &crew->report;
     const struct weft_hand *hand = &crew->hands[rank];
     for (int node = report->nnodes - 1; node >= 0; node--) {
         const struct weft_introduction *leader = &crew->hands[report->nodes[node].rank].introduction;
         if (leader->node == hand->introduction.node) return WEFT_OK;
         crew->shares_machines |= leader->machine == hand->introduction.machine;
     }
-    struct weft_node *nodes = realloc(report->nodes, ((size_t)report->nnodes + 1) * sizeof *nodes);
+    struct weft_examined_node *nodes = realloc(report->nodes, ((size_t)report->nnodes + 1) * sizeof *nodes);
     if (!nodes) return weft_fail_memory("the nodes");
     report->nodes = nodes;
-    struct weft_node *node = &nodes[report->nnodes++];
+    struct weft_examined_node *node = &nodes[report->nnodes++];
     union weft_address address = weft_socket_far_end(hand->fd);
-    *node = (struct weft_node){.rank = rank};
+    *node = (struct weft_examined_node){.rank = rank};
     memcpy(node->host, hand->introduction.host, sizeof node->host);
     snprintf(node->address, sizeof node->address, "%s", weft_address_text(&address).ip);
     return WEFT_OK;
@@ -103,13 +103,13 @@ void weft_crew_step(struct weft_crew *crew, enum weft_order_kind kind) {
         if (hand->fd >= 0 &&
             !weft_socket_send(hand->fd, &hand->order, sizeof hand->order, weft_now() + last_chance, NULL))
             drop(hand);
-        hand->order = (struct weft_order){0};
+        hand->order = (struct weft_crew_order){0};
     }
     crew->deadline = weft_now() + weft_time_to_answer(crew->options, kind);
 }
 
 bool weft_crew_hear(struct weft_crew *crew, int node, void *answer, size_t bytes) {
-    struct weft_report *report = &crew->report;
+    struct weft_doctor_report *report = &crew->report;
     struct weft_hand *hand = &crew->hands[report->nodes[node].rank];
     if (report->matrix.is_lost[node]) return false;
     int64_t soon = weft_now() + last_chance;
@@ -130,7 +130,7 @@ bool weft_crew_hear(struct weft_crew *crew, int node, void *answer, size_t bytes
 
 void weft_crew_dismiss(struct weft_crew *crew, int exit_status) {
     for (int rank = 0; rank < crew->nranks; rank++)
-        crew->hands[rank].order = (struct weft_order){WEFT_ORDER_END, .exit_status = exit_status};
+        crew->hands[rank].order = (struct weft_crew_order){WEFT_ORDER_END, .exit_status = exit_status};
     weft_crew_step(crew, WEFT_ORDER_END);
     for (int rank = 0; rank < crew->nranks; rank++) drop(&crew->hands[rank]);
     weft_matrix_free(&crew->report.matrix);

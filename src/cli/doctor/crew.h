@@ -6,14 +6,14 @@
 
 struct weft_crew {
     const struct weft_doctor_options *options;
-    struct weft_report report; /* it has the nodes, by their lowest ranks, and the matrix */
-    bool shares_machines;      /* some of its nodes are namespaces or containers under one kernel */
+    struct weft_doctor_report report; /* it has the nodes, by their lowest ranks, and the matrix */
+    bool shares_machines;             /* some of its nodes are namespaces or containers under one kernel */
 
     int nranks;
     struct weft_hand {
         int fd; /* -1 if it has not come, or is lost */
         struct weft_introduction introduction;
-        struct weft_order order; /* the next; zeroed is to wait */
+        struct weft_crew_order order; /* the next; zeroed is to wait */
     } * hands;
     int64_t deadline; /* for the answers in this step */
 };
@@ -25,7 +25,7 @@ weft_status_t weft_crew_gather(struct weft_crew *crew, const struct weft_coordin
 /* Ends all ranks with this status, and frees the crew. */
 void weft_crew_dismiss(struct weft_crew *crew, int exit_status);
 
-static inline struct weft_order *weft_order_for(struct weft_crew *crew, int node) {
+static inline struct weft_crew_order *weft_order_for(struct weft_crew *crew, int node) {
     return &crew->hands[crew->report.nodes[node].rank].order;
 }
 

@@ -18,7 +18,7 @@ enum weft_order_kind {
     WEFT_ORDER_END,
 };
 
-struct weft_order {
+struct weft_crew_order {
     int32_t kind;
     int32_t rank, is_careful; /* as in a weft_trial */
     int32_t exit_status;

@@ -21,8 +21,8 @@ static void print_findings(const struct weft_findings *findings) {
     putchar(']');
 }
 
-static void print_node(const struct weft_report *report, int index) {
-    const struct weft_node *node = &report->nodes[index];
+static void print_node(const struct weft_doctor_report *report, int index) {
+    const struct weft_examined_node *node = &report->nodes[index];
     printf("%s\n {\"host\": ", index > 0 ? "," : "");
     weft_json_text(stdout, node->host);
     if (report->matrix.nnodes > 0) {
@@ -60,7 +60,7 @@ static void print_table(const struct weft_matrix *matrix, const char *name,
     putchar(']');
 }
 
-void weft_report_as_json(const struct weft_report *report, const struct weft_totals *totals) {
+void weft_report_as_json(const struct weft_doctor_report *report, const struct weft_totals *totals) {
     const struct weft_matrix *matrix = &report->matrix;
     printf("{\"fit\": %s, \"errors\": %d, \"warnings\": %d, \"left_out\": %d,\n\"nodes\": [",
            totals->is_fit ? "true" : "false", totals->findings[WEFT_ERROR], totals->findings[WEFT_WARNING],

@@ -35,12 +35,12 @@ void weft_matrix_free(struct weft_matrix *matrix) {
     *matrix = (struct weft_matrix){0};
 }
 
-struct weft_pair *weft_pair_of(const struct weft_matrix *matrix, int a, int b) {
+struct weft_node_pair *weft_pair_of(const struct weft_matrix *matrix, int a, int b) {
     return a < b ? &matrix->pairs[count_pairs(b) + (size_t)a] : &matrix->pairs[count_pairs(a) + (size_t)b];
 }
 
 void weft_matrix_add(struct weft_matrix *matrix, int a, int b, double there, double back, double latency) {
-    struct weft_pair *pair = weft_pair_of(matrix, a, b);
+    struct weft_node_pair *pair = weft_pair_of(matrix, a, b);
     pair->tries++;
     if (there > pair->rates[a > b]) pair->rates[a > b] = (float)there;
     if (back > pair->rates[b > a]) pair->rates[b > a] = (float)back;
@@ -48,7 +48,7 @@ void weft_matrix_add(struct weft_matrix *matrix, int a, int b, double there, dou
 }
 
 void weft_matrix_add_failure(struct weft_matrix *matrix, int a, int b, const char *cause) {
-    struct weft_pair *pair = weft_pair_of(matrix, a, b);
+    struct weft_node_pair *pair = weft_pair_of(matrix, a, b);
     pair->tries++;
     if (!pair->cause) pair->cause = strdup(cause);
 }
@@ -62,7 +62,7 @@ weft_status_t weft_matrix_take_stock(struct weft_matrix *matrix) {
     float *rates = calloc(3 * npairs + 1, sizeof *rates);
     if (!rates) return weft_fail_memory("all pairs of nodes");
     float *latencies = rates + 2 * npairs;
-    for (const struct weft_pair *pair = matrix->pairs; pair < matrix->pairs + npairs; pair++) {
+    for (const struct weft_node_pair *pair = matrix->pairs; pair < matrix->pairs + npairs; pair++) {
         if (pair->rates[0] == 0) continue;
         memcpy(rates + 2 * count, pair->rates, sizeof pair->rates);
         latencies[count++] = pair->latency;
@@ -76,7 +76,7 @@ weft_status_t weft_matrix_take_stock(struct weft_matrix *matrix) {
 }
 
 enum weft_flaw weft_flaw_of(const struct weft_matrix *matrix, int a, int b) {
-    const struct weft_pair *pair = weft_pair_of(matrix, a, b);
+    const struct weft_node_pair *pair = weft_pair_of(matrix, a, b);
     const struct weft_limits *limits = &matrix->limits;
     double rate = pair->rates[pair->rates[1] < pair->rates[0]];
     if (pair->tries == 0 || matrix->is_lost[a] || matrix->is_lost[b]) return WEFT_NO_FLAW;

@@ -19,7 +19,7 @@ int weft_partner(int nnodes, int round, int node);
 /* ---- Measurements ---- */
 
 /* The best of all tries, since a disturbance only ever slows a link down. */
-struct weft_pair {
+struct weft_node_pair {
     float rates[2]; /* in Gb/s, from the lower node and from the higher; 0 until a try succeeds */
     float latency;  /* one way, in microseconds */
     int tries;
@@ -39,7 +39,7 @@ struct weft_limits {
 struct weft_matrix {
     int nnodes;
     struct weft_limits limits;
-    struct weft_pair *pairs;
+    struct weft_node_pair *pairs;
     bool *is_lost; /* by node; such a node's pairs are neither measured nor judged */
 
     /* The better quartile, so that it is a sound link's even if most pairs have a bad node. 0 if none works.
@@ -51,7 +51,7 @@ weft_status_t weft_matrix_create(struct weft_matrix *matrix, int nnodes, struct 
 void weft_matrix_free(struct weft_matrix *matrix);
 
 /* Of two different nodes, in either order. */
-struct weft_pair *weft_pair_of(const struct weft_matrix *matrix, int a, int b);
+struct weft_node_pair *weft_pair_of(const struct weft_matrix *matrix, int a, int b);
 
 static inline double weft_rate(const struct weft_matrix *matrix, int from, int to) {
     return weft_pair_of(matrix, from, to)->rates[from > to];

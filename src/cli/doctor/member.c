@@ -19,7 +19,7 @@ struct member {
     struct weft_id star;
     int fd;
     struct weft_aide *examiner, measurer;
-    struct weft_node node;
+    struct weft_examined_node node;
     weft_unique_id_t served; /* the latest */
 };
 
@@ -65,7 +65,7 @@ static void stop_serving(struct member *member) {
     member->served = (weft_unique_id_t){0};
 }
 
-static struct weft_outcome hold_trial(struct member *member, const struct weft_order *order) {
+static struct weft_outcome hold_trial(struct member *member, const struct weft_crew_order *order) {
     const struct weft_doctor_options *options = member->options;
     struct weft_trial *trial = member->measurer.shared;
     *trial = (struct weft_trial){order->id, order->rank, order->is_careful, options->bytes,
@@ -82,7 +82,7 @@ static struct weft_outcome hold_trial(struct member *member, const struct weft_o
     return outcome;
 }
 
-static bool measure(struct member *member, const struct weft_order *order) {
+static bool measure(struct member *member, const struct weft_crew_order *order) {
     struct weft_outcome outcome = {0};
     if (member->measurer.shared || weft_aide_open(&member->measurer, sizeof(struct weft_trial)) == WEFT_OK)
         outcome = hold_trial(member, order);
@@ -91,7 +91,7 @@ static bool measure(struct member *member, const struct weft_order *order) {
     return answer(member, &outcome, sizeof outcome);
 }
 
-static bool obey(struct member *member, const struct weft_order *order) {
+static bool obey(struct member *member, const struct weft_crew_order *order) {
     if (order->kind != WEFT_ORDER_MEASURE) stop_serving(member);
     switch (order->kind) {
     case WEFT_ORDER_EXAMINE: return examine(member);
@@ -104,7 +104,7 @@ static bool obey(struct member *member, const struct weft_order *order) {
 static weft_status_t follow_orders(struct member *member, int *exit_status) {
     int64_t patience = weft_time_to_answer(member->options, WEFT_ORDER_EXAMINE) +
                        weft_time_to_answer(member->options, WEFT_ORDER_MEASURE);
-    for (struct weft_order order;
+    for (struct weft_crew_order order;
          weft_socket_receive(member->fd, &order, sizeof order, weft_now() + patience, NULL) &&
          obey(member, &order);) {
         *exit_status = order.exit_status;
@@ -132,7 +132,7 @@ static weft_status_t join(struct member *member) {
 /* Without rank 0, each node speaks for itself. */
 static int report_alone(struct member *member) {
     if (member->launcher.local_rank > 0) return weft_complain(WEFT_DOCTOR, EXIT_FAILURE);
-    struct weft_report report = {.nnodes = 1, .nodes = &member->node};
+    struct weft_doctor_report report = {.nnodes = 1, .nodes = &member->node};
     weft_find(
         &report.findings, WEFT_CHECK_NODES, WEFT_ERROR,
         "Check rank 0's node and the way to it. Raise --timeout if ranks start far apart, or use --local to "

@@ -6,7 +6,7 @@
 enum { MOST_IN_FIGURES = 12, MOST_COLUMNS = 64, TICK = 8 };
 
 static void print_figure(const struct weft_matrix *matrix, int from, int to, enum weft_flaw shown) {
-    const struct weft_pair *pair = from == to ? NULL : weft_pair_of(matrix, from, to);
+    const struct weft_node_pair *pair = from == to ? NULL : weft_pair_of(matrix, from, to);
     if (!pair || pair->rates[0] == 0) {
         printf("%7s ", !pair ? "-" : weft_flaw_of(matrix, from, to) == WEFT_DEAD ? "dead" : "?");
         return;
@@ -20,7 +20,7 @@ static void print_figure(const struct weft_matrix *matrix, int from, int to, enu
 }
 
 /* Rates for WEFT_SLOW, and latencies for WEFT_LAGGING. */
-static void print_figures(const struct weft_report *report, const char *title, enum weft_flaw shown) {
+static void print_figures(const struct weft_doctor_report *report, const char *title, enum weft_flaw shown) {
     printf("%s\n    ", title);
     for (int to = 0; to < report->nnodes; to++) printf("%7d ", to);
     for (int from = 0; from < report->nnodes; from++) {
@@ -68,7 +68,7 @@ static void print_map(const struct weft_matrix *matrix) {
     printf("\n\n");
 }
 
-void weft_print_matrix(const struct weft_report *report) {
+void weft_print_matrix(const struct weft_doctor_report *report) {
     if (report->nnodes > MOST_IN_FIGURES) {
         print_map(&report->matrix);
         return;

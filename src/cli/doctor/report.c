@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-void weft_name_this_node(const char *hostid, struct weft_node *node) {
+void weft_name_this_node(const char *hostid, struct weft_examined_node *node) {
     snprintf(node->host, sizeof node->host, "%s", hostid);
     if (!*hostid) gethostname(node->host, sizeof node->host - 1);
 }
 
-struct weft_node_name weft_node_name(const struct weft_report *report, int node) {
+struct weft_node_name weft_node_name(const struct weft_doctor_report *report, int node) {
     struct weft_node_name name;
     snprintf(name.text, sizeof name.text, "node %d (%s, %s)", node, report->nodes[node].host,
              report->nodes[node].address);
@@ -39,7 +39,7 @@ static void count(const struct weft_findings *findings, struct weft_totals *tota
     totals->left_out += findings->left_out;
 }
 
-int weft_report_print(const struct weft_report *report, const struct weft_doctor_options *options) {
+int weft_report_print(const struct weft_doctor_report *report, const struct weft_doctor_options *options) {
     struct weft_totals totals = {0};
     count(&report->findings, &totals);
     for (int node = 0; node < report->nnodes; node++) count(&report->nodes[node].findings, &totals);

@@ -6,7 +6,7 @@
 #include "cli/doctor/matrix.h"
 #include "cli/doctor/options.h"
 
-struct weft_node {
+struct weft_examined_node {
     char host[64];
     char address[48]; /* from which it reached rank 0; empty for a node on its own */
     int rank;         /* its lowest */
@@ -14,22 +14,22 @@ struct weft_node {
     struct weft_findings findings;
 };
 
-struct weft_report {
+struct weft_doctor_report {
     int nnodes;
-    struct weft_node *nodes;
+    struct weft_examined_node *nodes;
     struct weft_matrix matrix;     /* zeroed for a node on its own */
     struct weft_findings findings; /* of the job */
 };
 
 /* By `hostid`, unless that is empty. */
-void weft_name_this_node(const char *hostid, struct weft_node *node);
+void weft_name_this_node(const char *hostid, struct weft_examined_node *node);
 
 /* "node 2 (gpu03, 10.0.0.3)" */
 struct weft_node_name {
     char text[144];
 };
 
-struct weft_node_name weft_node_name(const struct weft_report *report, int node);
+struct weft_node_name weft_node_name(const struct weft_doctor_report *report, int node);
 
 static inline void weft_blame(struct weft_finding *finding, int node, int peer) {
     if (finding) finding->nodes[0] = node, finding->nodes[1] = peer;
@@ -45,7 +45,7 @@ struct weft_ranges {
 void weft_ranges_add(struct weft_ranges *ranges, int number);
 
 /* Adds the job's findings that follow from the matrix, and from comparing the nodes. */
-weft_status_t weft_report_conclude(struct weft_report *report);
+weft_status_t weft_report_conclude(struct weft_doctor_report *report);
 
 struct weft_totals {
     int findings[WEFT_SEVERITIES], left_out;
@@ -53,11 +53,11 @@ struct weft_totals {
 };
 
 /* On standard output, as the options say. Returns the exit status. */
-int weft_report_print(const struct weft_report *report, const struct weft_doctor_options *options);
+int weft_report_print(const struct weft_doctor_report *report, const struct weft_doctor_options *options);
 
 /* Parts of that. */
-weft_status_t weft_report_as_text(const struct weft_report *report, const struct weft_totals *totals);
-void weft_report_as_json(const struct weft_report *report, const struct weft_totals *totals);
-void weft_print_matrix(const struct weft_report *report);
+weft_status_t weft_report_as_text(const struct weft_doctor_report *report, const struct weft_totals *totals);
+void weft_report_as_json(const struct weft_doctor_report *report, const struct weft_totals *totals);
+void weft_print_matrix(const struct weft_doctor_report *report);
 
 #endif

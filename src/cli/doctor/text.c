@@ -28,7 +28,7 @@ static size_t list(const struct weft_findings *findings, int node, struct entry 
     return (size_t)findings->count;
 }
 
-static void print_nodes(const struct weft_report *report, const struct entry *entries, size_t count) {
+static void print_nodes(const struct weft_doctor_report *report, const struct entry *entries, size_t count) {
     struct weft_ranges nodes = {0};
     for (size_t i = 0; i < count; i++)
         if (i == 0 || entries[i].node != entries[i - 1].node) weft_ranges_add(&nodes, entries[i].node);
@@ -45,7 +45,8 @@ static void print_nodes(const struct weft_report *report, const struct entry *en
 }
 
 /* The entries are of equal findings. */
-static void print_finding(const struct weft_report *report, const struct entry *entries, size_t count) {
+static void print_finding(const struct weft_doctor_report *report, const struct entry *entries,
+                          size_t count) {
     const struct weft_finding *finding = entries->finding;
     printf("%-9s%-11s", weft_severity_names[finding->severity], weft_check_names[finding->check]);
     if (entries->node >= 0 && report->nnodes > 1) print_nodes(report, entries, count);
@@ -55,7 +56,7 @@ static void print_finding(const struct weft_report *report, const struct entry *
     putchar('\n');
 }
 
-static void print_verdict(const struct weft_report *report, const struct weft_totals *totals) {
+static void print_verdict(const struct weft_doctor_report *report, const struct weft_totals *totals) {
     int errors = totals->findings[WEFT_ERROR], warnings = totals->findings[WEFT_WARNING];
     if (report->nnodes > 1)
         printf("These %d nodes are", report->nnodes);
@@ -67,7 +68,7 @@ static void print_verdict(const struct weft_report *report, const struct weft_to
     puts(".");
 }
 
-weft_status_t weft_report_as_text(const struct weft_report *report, const struct weft_totals *totals) {
+weft_status_t weft_report_as_text(const struct weft_doctor_report *report, const struct weft_totals *totals) {
     size_t room = 1;
     for (int severity = 0; severity < WEFT_SEVERITIES; severity++) room += (size_t)totals->findings[severity];
     struct entry *entries = calloc(room, sizeof *entries);

@@ -86,7 +86,7 @@ static void write_gpu(FILE *out, const struct family *family, const struct weft_
     family->write(&(struct subject){out, family->name, weft_with_label(labels, "device", device), gpu});
 }
 
-void weft_write_gpus(FILE *out, const struct weft_survey *survey, bool with_xids) {
+void weft_write_gpus(FILE *out, const struct weft_node_survey *survey, bool with_xids) {
     weft_write_heading(out, "weft_nvml_up", "gauge", "1 if NVML is there and has answered in time.");
     weft_write_count(out, "weft_nvml_up", (struct weft_labels){0}, survey->is_current);
     for (const struct family *family = families; family < families + WEFT_LENGTH(families); family++) {

@@ -5,7 +5,7 @@
 #include "cli/metrics/ranks.h"
 
 static void write_gpus(FILE *out, const struct weft_sources *sources) {
-    struct weft_survey survey;
+    struct weft_node_survey survey;
     weft_survey_gpus(sources->gpus, &survey);
     weft_write_gpus(out, &survey, sources->is_lasting);
 }

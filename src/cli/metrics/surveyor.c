@@ -11,13 +11,13 @@ static const int64_t between_rounds = 5 * WEFT_SECOND;
 struct weft_surveyor {
     int64_t patience;
     pthread_t thread;
-    struct weft_survey draft; /* the thread's own */
+    struct weft_node_survey draft; /* the thread's own */
 
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t changed;
     bool is_wanted, is_dismissed, has_left;
     int64_t busy_since; /* 0 between rounds */
-    struct weft_survey latest;
+    struct weft_node_survey latest;
 };
 
 /* Returns false once the time has come. */
@@ -26,7 +26,7 @@ static bool await_change(struct weft_surveyor *surveyor, int64_t until) {
     return pthread_cond_timedwait(&surveyor->changed, &surveyor->lock, &time) == 0;
 }
 
-static void look(struct weft_health *health, struct weft_survey *survey) {
+static void look(struct weft_health *health, struct weft_node_survey *survey) {
     int count = weft_health_count(health);
     survey->is_current = health != NULL;
     survey->ngpus = count < WEFT_MOST_SURVEYED_GPUS ? count : WEFT_MOST_SURVEYED_GPUS;
@@ -122,7 +122,7 @@ static bool has_answered(const struct weft_surveyor *surveyor) {
     return !surveyor->is_wanted && surveyor->busy_since == 0;
 }
 
-void weft_survey_gpus(struct weft_surveyor *surveyor, struct weft_survey *survey) {
+void weft_survey_gpus(struct weft_surveyor *surveyor, struct weft_node_survey *survey) {
     pthread_mutex_lock(&surveyor->lock);
     surveyor->is_wanted = true;
     pthread_cond_broadcast(&surveyor->changed);

@@ -7,7 +7,7 @@
 
 enum { WEFT_MOST_SURVEYED_GPUS = 64 };
 
-struct weft_survey {
+struct weft_node_survey {
     bool is_current; /* false without NVML, or if that took too long; the GPUs are then as last seen */
     int ngpus;
     struct weft_surveyed_gpu {
@@ -27,6 +27,6 @@ weft_status_t weft_surveyor_start(int64_t patience, struct weft_surveyor **start
 void weft_surveyor_stop(struct weft_surveyor *surveyor);
 
 /* From one thread at a time. */
-void weft_survey_gpus(struct weft_surveyor *surveyor, struct weft_survey *survey);
+void weft_survey_gpus(struct weft_surveyor *surveyor, struct weft_node_survey *survey);
 
 #endif

@@ -23,9 +23,9 @@ static void sort_by_time(struct weft_choice *choices, int count) {
 
 weft_status_t weft_forecast_size(struct weft_forecast *forecast, size_t bytes) {
     struct weft_question question = question_of(forecast, bytes);
-    struct weft_verdict *verdict = &forecast->verdicts[forecast->nverdicts++];
-    *verdict = (struct weft_verdict){bytes, weft_wire_bound(forecast->cluster, &question),
-                                     .choice = weft_planner_choose(forecast->planner, &question)};
+    struct weft_plan_verdict *verdict = &forecast->verdicts[forecast->nverdicts++];
+    *verdict = (struct weft_plan_verdict){bytes, weft_wire_bound(forecast->cluster, &question),
+                                          .choice = weft_planner_choose(forecast->planner, &question)};
     verdict->ncandidates = weft_planner_candidates(forecast->planner, &question, verdict->candidates);
     sort_by_time(verdict->candidates, verdict->ncandidates);
     weft_status_t status = WEFT_OK;
@@ -37,7 +37,8 @@ weft_status_t weft_forecast_size(struct weft_forecast *forecast, size_t bytes) {
     return status;
 }
 
-static size_t bisect(const struct weft_forecast *forecast, const struct weft_verdict *before, size_t high) {
+static size_t bisect(const struct weft_forecast *forecast, const struct weft_plan_verdict *before,
+                     size_t high) {
     for (size_t low = before->bytes; high - low > 1;) {
         struct weft_question middle = question_of(forecast, low + (high - low) / 2);
         bool same = weft_planner_choose(forecast->planner, &middle).algorithm == before->choice.algorithm;
@@ -50,7 +51,7 @@ weft_status_t weft_forecast_sweep(struct weft_forecast *forecast) {
     for (int i = 0; i < WEFT_SWEEP_SIZES; i++) {
         weft_status_t status = weft_forecast_size(forecast, (size_t)8 << i);
         if (status != WEFT_OK) return status;
-        const struct weft_verdict *now = &forecast->verdicts[i];
+        const struct weft_plan_verdict *now = &forecast->verdicts[i];
         if (i == 0 || now[-1].choice.algorithm == now->choice.algorithm) continue;
         forecast->crossovers[forecast->ncrossovers++] =
             (struct weft_crossover){bisect(forecast, &now[-1], now->bytes), now[-1].choice.algorithm->name,
@@ -59,7 +60,7 @@ weft_status_t weft_forecast_sweep(struct weft_forecast *forecast) {
     return WEFT_OK;
 }
 
-int weft_verdict_find(const struct weft_verdict *verdict, const struct weft_algorithm *algorithm) {
+int weft_verdict_find(const struct weft_plan_verdict *verdict, const struct weft_algorithm *algorithm) {
     int place = verdict->ncandidates - 1;
     while (place >= 0 && verdict->candidates[place].algorithm != algorithm) place--;
     return place;

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* The planner's view of one size. */
-struct weft_verdict {
+struct weft_plan_verdict {
     size_t bytes;
     double wire_bound_us;
     struct weft_choice choice;
@@ -34,7 +34,7 @@ struct weft_forecast {
     bool simulates;
 
     int nverdicts, ncrossovers; /* one verdict, or a sweep */
-    struct weft_verdict verdicts[WEFT_SWEEP_SIZES];
+    struct weft_plan_verdict verdicts[WEFT_SWEEP_SIZES];
     struct weft_crossover crossovers[WEFT_SWEEP_SIZES];
 };
 
@@ -42,7 +42,7 @@ weft_status_t weft_forecast_size(struct weft_forecast *forecast, size_t bytes);
 weft_status_t weft_forecast_sweep(struct weft_forecast *forecast);
 
 /* A candidate's place in a verdict, or -1. */
-int weft_verdict_find(const struct weft_verdict *verdict, const struct weft_algorithm *algorithm);
+int weft_verdict_find(const struct weft_plan_verdict *verdict, const struct weft_algorithm *algorithm);
 
 struct weft_phrase {
     char text[160];

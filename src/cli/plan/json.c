@@ -2,7 +2,7 @@
 #include "cli/json.h"
 #include "cli/plan/forecast.h"
 
-static void print_choice(const struct weft_verdict *verdict, const struct weft_choice *choice) {
+static void print_choice(const struct weft_plan_verdict *verdict, const struct weft_choice *choice) {
     const struct weft_simulation *simulation =
         &verdict->simulations[weft_verdict_find(verdict, choice->algorithm)];
     printf("\"algorithm\": \"%s\", \"time_us\": %.7g, \"bottleneck\": \"%s\", \"bottleneck_us\": %.7g, "
@@ -16,7 +16,7 @@ static void print_choice(const struct weft_verdict *verdict, const struct weft_c
                simulation->bottleneck_us);
 }
 
-static void print_verdict(const struct weft_verdict *verdict) {
+static void print_verdict(const struct weft_plan_verdict *verdict) {
     printf("\"bytes\": %zu, ", verdict->bytes);
     print_choice(verdict, &verdict->choice);
     printf(", \"chosen_by\": \"%s\", \"wire_bound_us\": %.7g, \"candidates\": [", verdict->choice.reason,

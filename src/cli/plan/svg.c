@@ -54,7 +54,7 @@ static void draw_curve(const struct panel *panel, const struct weft_algorithm *a
     fprintf(panel->out, "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"%g\"%s points=\"", colour,
             width, algorithm ? "" : " stroke-dasharray=\"5 4\"");
     for (int i = 0; i < panel->forecast->nverdicts; i++) {
-        const struct weft_verdict *verdict = &panel->forecast->verdicts[i];
+        const struct weft_plan_verdict *verdict = &panel->forecast->verdicts[i];
         double time = algorithm ? verdict->candidates[weft_verdict_find(verdict, algorithm)].predicted_us
                                 : verdict->wire_bound_us;
         if (time > 0)
@@ -70,8 +70,8 @@ static double round_step(double range) {
 }
 
 static void draw_grid(struct panel *panel) {
-    const struct weft_verdict *first = panel->forecast->verdicts,
-                              *last = first + panel->forecast->nverdicts - 1;
+    const struct weft_plan_verdict *first = panel->forecast->verdicts,
+                                   *last = first + panel->forecast->nverdicts - 1;
     double most = value_of(panel, last->bytes,
                            panel->shows_time || last->wire_bound_us == 0 ? last->choice.predicted_us
                                                                          : last->wire_bound_us);
@@ -85,7 +85,7 @@ static void draw_grid(struct panel *panel) {
         weft_svg_line(panel->out, LEFT, y, RIGHT, y, WEFT_SVG_GRID);
         weft_svg_text(panel->out, LEFT - 6, y + 4, "end", label.text);
     }
-    for (const struct weft_verdict *verdict = first + 1; verdict <= last; verdict += 3) {
+    for (const struct weft_plan_verdict *verdict = first + 1; verdict <= last; verdict += 3) {
         double x = x_of(verdict->bytes);
         weft_svg_line(panel->out, x, panel->top, x, panel->top + PANEL_HEIGHT, WEFT_SVG_GRID);
         if (!panel->shows_time)
@@ -97,7 +97,7 @@ static void draw_grid(struct panel *panel) {
 }
 
 static void draw_panel(struct panel panel, const struct weft_algorithm **winners, int nwinners) {
-    const struct weft_verdict *any = panel.forecast->verdicts;
+    const struct weft_plan_verdict *any = panel.forecast->verdicts;
     draw_grid(&panel);
     fprintf(panel.out,
             "<clipPath id=\"panel%d\"><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"/></clipPath>\n"

@@ -16,7 +16,7 @@ static void print_cut(const struct weft_choice *choice) {
            choice->copies, choice->bottleneck, percent_busy(choice));
 }
 
-static void print_candidates(const struct weft_forecast *forecast, const struct weft_verdict *verdict) {
+static void print_candidates(const struct weft_forecast *forecast, const struct weft_plan_verdict *verdict) {
     const struct weft_choice *choice = &verdict->choice;
     printf("%s, %s\n\n  %-16s %10s%s %6s %9s %5s  %s\n", weft_forecast_title(forecast).text,
            weft_size_phrase(verdict->bytes).text, "algorithm", "predicted",
@@ -38,7 +38,7 @@ static void print_sweep(const struct weft_forecast *forecast) {
     printf("%s\n\n%9s  %-16s %10s%s %8s %6s %9s %5s  %s\n", weft_forecast_title(forecast).text, "size",
            "choice", "predicted", forecast->simulates ? "  simulated" : "", "GB/s", "rounds", "slice",
            "lanes", "bottleneck");
-    for (const struct weft_verdict *verdict = forecast->verdicts;
+    for (const struct weft_plan_verdict *verdict = forecast->verdicts;
          verdict < forecast->verdicts + forecast->nverdicts; verdict++) {
         const struct weft_choice *choice = &verdict->choice;
         printf("%9s  %-16s %10s", weft_size_phrase(verdict->bytes).text, choice->algorithm->name,

@@ -42,7 +42,7 @@ static void print_part(const struct weft_machine *machine, int index) {
     print_escaped(weft_part_label(machine, index).text);
     if (part->kind == WEFT_NIC) {
         int nic = weft_nic_at(machine, index);
-        struct weft_label rail = weft_rail_label(machine, nic);
+        struct weft_vertex_label rail = weft_rail_label(machine, nic);
         printf(", %g Gb/s\\n%s%s%s", machine->nics[nic].rate * 8, part->pci,
                *part->pci && *rail.text ? ", " : "", rail.text);
     } else if (*part->pci) {

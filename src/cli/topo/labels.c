@@ -6,9 +6,9 @@
 
 enum { MOST_CPUS = 64 * WEFT_CPU_MASK_WORDS };
 
-static void extend(struct weft_label *label, const char *format, ...) WEFT_PRINTF(2, 3);
+static void extend(struct weft_vertex_label *label, const char *format, ...) WEFT_PRINTF(2, 3);
 
-static void extend(struct weft_label *label, const char *format, ...) {
+static void extend(struct weft_vertex_label *label, const char *format, ...) {
     size_t used = strlen(label->text);
     va_list arguments;
     va_start(arguments, format);
@@ -35,7 +35,7 @@ int weft_count_parts(const struct weft_machine *machine, enum weft_part_kind kin
 }
 
 /* RDMA NICs are numbered among themselves, as they are in the JSON. */
-static void name_nic(const struct weft_machine *machine, int nic, struct weft_label *label) {
+static void name_nic(const struct weft_machine *machine, int nic, struct weft_vertex_label *label) {
     int number = 0;
     for (int i = 0; i < nic; i++) number += machine->nics[i].kind != WEFT_ETHERNET;
     if (machine->nics[nic].kind == WEFT_ETHERNET)
@@ -44,8 +44,8 @@ static void name_nic(const struct weft_machine *machine, int nic, struct weft_la
         extend(label, "NIC %d %s", number, weft_nic_kind_name(machine->nics[nic].kind));
 }
 
-struct weft_label weft_part_label(const struct weft_machine *machine, int part) {
-    struct weft_label label = {""};
+struct weft_vertex_label weft_part_label(const struct weft_machine *machine, int part) {
+    struct weft_vertex_label label = {""};
     switch (machine->parts[part].kind) {
     case WEFT_NUMA_NODE: extend(&label, "NUMA node %d", machine->parts[part].numa); break;
     case WEFT_HOST_BRIDGE: extend(&label, "Host bridge"); break;
@@ -59,8 +59,8 @@ struct weft_label weft_part_label(const struct weft_machine *machine, int part) 
     return label;
 }
 
-struct weft_label weft_rail_label(const struct weft_machine *machine, int nic) {
-    struct weft_label label = {""};
+struct weft_vertex_label weft_rail_label(const struct weft_machine *machine, int nic) {
+    struct weft_vertex_label label = {""};
     for (int gpu = 0; gpu < machine->ngpus; gpu++)
         for (int i = 0; i < machine->gpus[gpu].nrails; i++)
             if (machine->gpus[gpu].rails[i] == nic)
@@ -68,11 +68,11 @@ struct weft_label weft_rail_label(const struct weft_machine *machine, int nic) {
     return label;
 }
 
-struct weft_label weft_path_label(struct weft_path path, const struct weft_gpu *gpu) {
+struct weft_vertex_label weft_path_label(struct weft_path path, const struct weft_gpu *gpu) {
     static const char *const names[] = {[WEFT_OVER_NVLINK] = "NV",        [WEFT_WITHIN_SWITCH] = "PIX",
                                         [WEFT_ACROSS_SWITCHES] = "PXB",   [WEFT_WITHIN_HOST_BRIDGE] = "PHB",
                                         [WEFT_WITHIN_NUMA_NODE] = "NODE", [WEFT_ACROSS_NUMA_NODES] = "SYS"};
-    struct weft_label label = {""};
+    struct weft_vertex_label label = {""};
     extend(&label, "%s", names[path.reach]);
     if (path.reach == WEFT_OVER_NVLINK) extend(&label, "%.0f", path.rate / gpu->link_rate);
     return label;

@@ -57,14 +57,14 @@ static void print_gpu(const struct weft_machine *machine, const struct weft_gpu 
 }
 
 static void print_nic(const struct weft_machine *machine, int nic) {
-    struct weft_label rail = weft_rail_label(machine, nic);
+    struct weft_vertex_label rail = weft_rail_label(machine, nic);
     printf("  %g Gb/s, %g us%s%s", machine->nics[nic].rate * 8, machine->nics[nic].latency,
            *rail.text ? ", " : "", rail.text);
 }
 
 static void print_part(const struct weft_machine *machine, int index) {
     const struct weft_part *part = &machine->parts[index];
-    struct weft_label label = weft_part_label(machine, index);
+    struct weft_vertex_label label = weft_part_label(machine, index);
     if (part->kind == WEFT_NUMA_NODE) {
         printf("\n%s%s", label.text, weft_knows_nearest_cpus(machine, index) ? ", CPUs " : "");
         weft_print_nearest_cpus(machine, index);

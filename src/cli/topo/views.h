@@ -8,18 +8,18 @@ void weft_show_text(const struct weft_machine *machine);
 void weft_show_json(const struct weft_machine *machine);
 void weft_show_dot(const struct weft_machine *machine);
 
-struct weft_label {
+struct weft_vertex_label {
     char text[256];
 };
 
 /* "GPU 3 H100", "NIC 5 efa rdmap79s0", "PCIe switch". */
-struct weft_label weft_part_label(const struct weft_machine *machine, int part);
+struct weft_vertex_label weft_part_label(const struct weft_machine *machine, int part);
 
 /* "rail of GPU 0,1", or empty. */
-struct weft_label weft_rail_label(const struct weft_machine *machine, int nic);
+struct weft_vertex_label weft_rail_label(const struct weft_machine *machine, int nic);
 
 /* As nvidia-smi has it: "NV18", "PIX", "SYS". `gpu` is one end of the path. */
-struct weft_label weft_path_label(struct weft_path path, const struct weft_gpu *gpu);
+struct weft_vertex_label weft_path_label(struct weft_path path, const struct weft_gpu *gpu);
 
 /* Prints "0-47,96-143", or nothing if the nearest CPUs are unknown. */
 void weft_print_nearest_cpus(const struct weft_machine *machine, int part);

@@ -8,13 +8,13 @@
 enum { PAGE_BYTES = 4096 };
 
 /* Once all are past the last rendezvous, the next can be at the same root, and so on the same network. */
-static weft_status_t join_again(const struct weft_arena *arena, weft_comm_t *comm) {
+static weft_status_t join_again(const struct weft_contest_arena *arena, weft_comm_t *comm) {
     weft_status_t status = weft_barrier(arena->meeting, NULL);
     return weft_from_library(status == WEFT_OK ? weft_comm_init_from_env_on(comm, arena->device) : status);
 }
 
 /* The library's own cluster is private to it, but this one has the same layout. */
-static weft_status_t map_cluster(struct weft_arena *arena, int nranks) {
+static weft_status_t map_cluster(struct weft_contest_arena *arena, int nranks) {
     struct weft_settings settings;
     struct weft_place own, *all = calloc((size_t)nranks, sizeof own);
     weft_status_t status = all ? weft_settings_read(&settings) : weft_fail_memory("the ranks' places");
@@ -32,7 +32,7 @@ static weft_status_t map_cluster(struct weft_arena *arena, int nranks) {
 }
 
 /* Only a CPU's speed depends on the values, so a GPU's buffer is left as it comes. */
-static weft_status_t make_buffer(const struct weft_arena *arena, size_t bytes, void **buffer) {
+static weft_status_t make_buffer(const struct weft_contest_arena *arena, size_t bytes, void **buffer) {
     if (arena->stream) return weft_from_library(weft_mem_alloc_on(buffer, bytes, arena->device));
     *buffer = aligned_alloc(PAGE_BYTES, bytes);
     if (!*buffer) return weft_fail_memory("the buffers; lower -e");
@@ -40,11 +40,11 @@ static weft_status_t make_buffer(const struct weft_arena *arena, size_t bytes, v
     return WEFT_OK;
 }
 
-static void free_buffer(const struct weft_arena *arena, void *buffer) {
+static void free_buffer(const struct weft_contest_arena *arena, void *buffer) {
     arena->stream ? (void)weft_mem_free(buffer) : free(buffer);
 }
 
-weft_status_t weft_arena_open(struct weft_arena *arena, int gpus, size_t most_bytes) {
+weft_status_t weft_arena_open(struct weft_contest_arena *arena, int gpus, size_t most_bytes) {
     unsetenv("WEFT_ALGO");
     unsetenv("NCCL_ALGO");
     unsetenv("WEFT_TUNING_FILE");
@@ -68,11 +68,11 @@ weft_status_t weft_arena_open(struct weft_arena *arena, int gpus, size_t most_by
     return status;
 }
 
-static void dismiss_forced(struct weft_arena *arena) {
+static void dismiss_forced(struct weft_contest_arena *arena) {
     while (arena->nforced > 0) weft_comm_destroy(arena->forced[--arena->nforced].comm);
 }
 
-void weft_arena_close(struct weft_arena *arena) {
+void weft_arena_close(struct weft_contest_arena *arena) {
     dismiss_forced(arena);
     if (arena->comm && arena->comm != arena->meeting) weft_comm_destroy(arena->comm);
     if (arena->meeting) weft_comm_destroy(arena->meeting);
@@ -82,7 +82,7 @@ void weft_arena_close(struct weft_arena *arena) {
     free_buffer(arena, arena->output);
 }
 
-weft_status_t weft_arena_force(struct weft_arena *arena, const struct weft_algorithm *algorithm,
+weft_status_t weft_arena_force(struct weft_contest_arena *arena, const struct weft_algorithm *algorithm,
                                weft_comm_t *comm) {
     if (arena->nforced > 0 && arena->forced->algorithm->collective != algorithm->collective)
         dismiss_forced(arena);

@@ -22,7 +22,7 @@ struct call {
     size_t bytes;
 };
 
-static weft_status_t issue(const struct weft_arena *arena, struct call call) {
+static weft_status_t issue(const struct weft_contest_arena *arena, struct call call) {
     size_t blocks = weft_collective_is_whole(call.collective) ? 1 : (size_t)arena->cluster.nranks;
     size_t count = (call.bytes + blocks * sizeof(float) - 1) / (blocks * sizeof(float));
     void *in = arena->input, *out = arena->output, *stream = arena->stream;
@@ -39,14 +39,14 @@ static weft_status_t issue(const struct weft_arena *arena, struct call call) {
     }
 }
 
-static weft_status_t repeat(const struct weft_arena *arena, struct call call, int64_t times) {
+static weft_status_t repeat(const struct weft_contest_arena *arena, struct call call, int64_t times) {
     weft_status_t status = WEFT_OK;
     for (int64_t i = 0; i < times && status == WEFT_OK; i++) status = issue(arena, call);
     return weft_finish_calls(call.comm, arena->stream, weft_from_library(status));
 }
 
 /* The slowest rank's time for calls back to back. A few go before them, to bring the ranks into step. */
-static weft_status_t time_calls(const struct weft_arena *arena, struct call call, int64_t calls,
+static weft_status_t time_calls(const struct weft_contest_arena *arena, struct call call, int64_t calls,
                                 int64_t *time) {
     weft_status_t status = repeat(arena, (struct call){call.comm, .collective = WEFT_BARRIER}, 1);
     if (status == WEFT_OK) status = repeat(arena, call, calls / 4);
@@ -58,7 +58,7 @@ static weft_status_t time_calls(const struct weft_arena *arena, struct call call
 }
 
 /* So many that they last as long as a sample. The first also opens the channels and warms the caches. */
-static weft_status_t count_calls(const struct weft_arena *arena, struct call call, int64_t *calls) {
+static weft_status_t count_calls(const struct weft_contest_arena *arena, struct call call, int64_t *calls) {
     int64_t time = 0;
     weft_status_t status = repeat(arena, call, 1);
     for (*calls = 1; status == WEFT_OK; *calls *= 4) {
@@ -71,7 +71,7 @@ static weft_status_t count_calls(const struct weft_arena *arena, struct call cal
 
 /* A token bucket lets a link run above its rate until it is empty. Calls that are only a little too fast for
  * the link would take many samples to empty it, so long messages do that first. */
-static struct call flood_of(const struct weft_arena *arena) {
+static struct call flood_of(const struct weft_contest_arena *arena) {
     return (struct call){arena->comm, WEFT_ALL_REDUCE, WEFT_FLOOD_BYTES};
 }
 
@@ -81,13 +81,14 @@ static struct call call_on(weft_comm_t comm, const struct weft_contest *contest)
     return (struct call){comm, contest->collective, contest->bytes};
 }
 
-static weft_status_t find_algorithm(const struct weft_arena *arena, struct call call, const char **name) {
+static weft_status_t find_algorithm(const struct weft_contest_arena *arena, struct call call,
+                                    const char **name) {
     weft_status_t status = repeat(arena, call, 1);
     return status == WEFT_OK ? weft_from_library(weft_comm_last_algorithm(call.comm, name)) : status;
 }
 
 /* The library may run another in its place, as when the switch has failed its self-test. */
-static weft_status_t admit(struct weft_arena *arena, struct weft_contest *contest,
+static weft_status_t admit(struct weft_contest_arena *arena, struct weft_contest *contest,
                            const struct weft_algorithm *algorithm) {
     struct weft_entrant entrant = {.algorithm = algorithm};
     const char *ran = "";
@@ -99,7 +100,7 @@ static weft_status_t admit(struct weft_arena *arena, struct weft_contest *contes
     return status;
 }
 
-static weft_status_t choose_entrants(struct weft_arena *arena, struct weft_contest *contest) {
+static weft_status_t choose_entrants(struct weft_contest_arena *arena, struct weft_contest *contest) {
     const char *automatic = "";
     weft_status_t status = find_algorithm(arena, call_on(arena->comm, contest), &automatic);
     struct weft_question question = {contest->collective, contest->bytes, sizeof(float), sizeof(float),
@@ -120,7 +121,7 @@ static weft_status_t choose_entrants(struct weft_arena *arena, struct weft_conte
 /* ---- The contest ---- */
 
 /* The entrants take turns, so that a noisy spell falls on all of them. */
-weft_status_t weft_contest_hold(struct weft_arena *arena, int samples, struct weft_contest *contest) {
+weft_status_t weft_contest_hold(struct weft_contest_arena *arena, int samples, struct weft_contest *contest) {
     static int64_t times[WEFT_MOST_ALGORITHMS][WEFT_MOST_SAMPLES];
     struct weft_entrant *entrants = contest->entrants;
     weft_status_t status = choose_entrants(arena, contest);

@@ -7,7 +7,7 @@
 
 /* ---- arena.c: one rank's communicators and buffers ---- */
 
-struct weft_arena {
+struct weft_contest_arena {
     weft_comm_t meeting; /* on host memory, for what the ranks tell each other */
     weft_comm_t comm;    /* makes the planner's own choice; the same one on the host */
     int rank, device;
@@ -30,11 +30,11 @@ enum { WEFT_FLOOD_BYTES = 256 << 10 };
 
 /* These and weft_contest_hold() are collective, and give every rank the same result. The arena starts zeroed,
  * and is to be closed after a failure too. `gpus` is the value of -g. */
-weft_status_t weft_arena_open(struct weft_arena *arena, int gpus, size_t most_bytes);
-void weft_arena_close(struct weft_arena *arena);
+weft_status_t weft_arena_open(struct weft_contest_arena *arena, int gpus, size_t most_bytes);
+void weft_arena_close(struct weft_contest_arena *arena);
 
 /* A communicator that asks for the algorithm. It lasts until one of another collective is wanted. */
-weft_status_t weft_arena_force(struct weft_arena *arena, const struct weft_algorithm *algorithm,
+weft_status_t weft_arena_force(struct weft_contest_arena *arena, const struct weft_algorithm *algorithm,
                                weft_comm_t *comm);
 
 /* ---- contest.c: timing the algorithms ---- */
@@ -55,7 +55,7 @@ struct weft_contest {
 enum { WEFT_MOST_SAMPLES = 99 };
 
 /* Fills in a contest that has its collective and its size. Each time is the median of so many samples. */
-weft_status_t weft_contest_hold(struct weft_arena *arena, int samples, struct weft_contest *contest);
+weft_status_t weft_contest_hold(struct weft_contest_arena *arena, int samples, struct weft_contest *contest);
 
 /* ---- record.c: rank 0's account of the contests ---- */
 

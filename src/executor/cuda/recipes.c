@@ -61,8 +61,7 @@ static bool is_quick(const struct weft_gpu_executor *gpu, const struct weft_gpu_
 /* Floats are accumulated in float32 anyway, and a kernel that need not expect wide operands takes more
  * elements in each load. */
 static bool needs_partials(const struct weft_gpu_program *program, weft_type_t type) {
-    return weft_type_is_integer(type) ||
-           (program && (program->schedule.sends_partials || program->schedule.scratch_blocks > 0));
+    return weft_type_is_integer(type) || (program && weft_has_partials(&program->schedule));
 }
 
 static weft_status_t cut_into_slices(struct weft_gpu_executor *gpu, const struct weft_gpu_plan *plan,

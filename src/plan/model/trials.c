@@ -26,7 +26,7 @@ static const double clear_gain = 0.98, photo_finish = 1.002;
 /* Sizes are of one class if they round up to the same so many binary digits. */
 enum { CLASS_DIGITS = 5 };
 
-struct weft_finding {
+struct weft_trial_outcome {
     size_t message_bytes;
     int copies;
     double correction; /* the simulated time over the price */
@@ -64,7 +64,7 @@ static double judge(double time, double to_beat) {
     return time < clear_gain * to_beat || time > photo_finish * to_beat ? time : photo_finish * to_beat;
 }
 
-static weft_status_t hold_trials(struct field *field, struct weft_finding *findings) {
+static weft_status_t hold_trials(struct field *field, struct weft_trial_outcome *findings) {
     double largest = field->cluster->layout.largest, for_pairs = allowance_per_pair * largest * largest;
     struct weft_effort effort = {.left = for_pairs > allowance ? for_pairs : allowance};
     double untried = 1, last_price = 0, last_time = 0;
@@ -86,11 +86,12 @@ static weft_status_t hold_trials(struct field *field, struct weft_finding *findi
 }
 
 static weft_status_t investigate(const struct weft_survey *survey, const struct weft_question *question,
-                                 const struct weft_choice *wanted, int count, struct weft_finding *findings) {
+                                 const struct weft_choice *wanted, int count,
+                                 struct weft_trial_outcome *findings) {
     struct field field = {survey->cluster, question, count, .to_beat = DBL_MAX};
     for (int i = 0; i < count; i++) {
         field.choices[i] = weft_price(survey, question, wanted[i]);
-        findings[i] = (struct weft_finding){field.choices[i].message_bytes, field.choices[i].copies, 1};
+        findings[i] = (struct weft_trial_outcome){field.choices[i].message_bytes, field.choices[i].copies, 1};
     }
     return hold_trials(&field, findings);
 }
@@ -112,10 +113,11 @@ static uint64_t key_of(const struct weft_question *question) {
 }
 
 /* NULL if memory ran out. */
-static struct weft_finding **place_for(struct weft_trials *trials, const struct weft_question *question) {
+static struct weft_trial_outcome **place_for(struct weft_trials *trials,
+                                             const struct weft_question *question) {
     if (trials->classes.count == trials->capacity) {
         int capacity = 2 * trials->capacity + 16;
-        struct weft_finding **more = realloc(trials->findings, (size_t)capacity * sizeof(void *));
+        struct weft_trial_outcome **more = realloc(trials->findings, (size_t)capacity * sizeof(void *));
         if (!more) return NULL;
         trials->findings = more;
         while (trials->capacity < capacity) more[trials->capacity++] = NULL;
@@ -125,13 +127,14 @@ static struct weft_finding **place_for(struct weft_trials *trials, const struct 
 }
 
 /* NULL if memory ran out. */
-static const struct weft_finding *findings_for(struct weft_trials *trials, const struct weft_survey *survey,
-                                               struct weft_question question,
-                                               const struct weft_choice *wanted, int count) {
+static const struct weft_trial_outcome *findings_for(struct weft_trials *trials,
+                                                     const struct weft_survey *survey,
+                                                     struct weft_question question,
+                                                     const struct weft_choice *wanted, int count) {
     question.bytes = largest_in_class(question.bytes);
-    struct weft_finding **place = place_for(trials, &question);
+    struct weft_trial_outcome **place = place_for(trials, &question);
     if (!place || *place) return place ? *place : NULL;
-    struct weft_finding *findings = calloc((size_t)count, sizeof *findings);
+    struct weft_trial_outcome *findings = calloc((size_t)count, sizeof *findings);
     if (findings && investigate(survey, &question, wanted, count, findings) == WEFT_OK)
         return *place = findings;
     free(findings);
@@ -152,7 +155,7 @@ weft_status_t weft_price_candidates(struct weft_trials *trials, const struct wef
         for (int i = 0; i < count; i++) choices[i] = weft_price(survey, question, choices[i]);
         return WEFT_OK;
     }
-    const struct weft_finding *findings = findings_for(trials, survey, *question, choices, count);
+    const struct weft_trial_outcome *findings = findings_for(trials, survey, *question, choices, count);
     if (!findings) return weft_fail_memory("the choice of an algorithm");
     for (int i = 0; i < count; i++) {
         choices[i].message_bytes = findings[i].message_bytes;

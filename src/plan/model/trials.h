@@ -11,7 +11,7 @@
 struct weft_trials {
     struct weft_index classes;
     int capacity;
-    struct weft_finding **findings; /* by the class's number, and then by candidate */
+    struct weft_trial_outcome **findings; /* by the class's number, and then by candidate */
 };
 
 /* Fills in choices that have an algorithm, and perhaps a grain and copies. Questions that differ only in
