@@ -127,17 +127,25 @@ DEVICE double multiply(double a, double b) {
     return __dmul_rn(a, b);
 }
 
-/* These instructions pass a NaN on, and take -0 for less than +0. */
+template <class V> DEVICE V extreme_real(V a, V b, bool least) {
+    if (a != a || b != b) return a + b;
+    return (a < b || (a == b && signbit(a))) == least ? a : b;
+}
+
 DEVICE float extreme(float a, float b, bool least) {
+#if __CUDA_ARCH__ >= 800
+    /* These instructions too pass a NaN on, and take -0 for less than +0. */
     float lesser, greater;
     asm("min.NaN.f32 %0, %1, %2;" : "=f"(lesser) : "f"(a), "f"(b));
     asm("max.NaN.f32 %0, %1, %2;" : "=f"(greater) : "f"(a), "f"(b));
     return least ? lesser : greater;
+#else
+    return extreme_real(a, b, least);
+#endif
 }
 
 DEVICE double extreme(double a, double b, bool least) {
-    if (a != a || b != b) return a + b;
-    return (a < b || (a == b && signbit(a))) == least ? a : b;
+    return extreme_real(a, b, least);
 }
 
 /* ---- Averages ---- */
