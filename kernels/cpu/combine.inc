@@ -3,8 +3,8 @@
  *   NAME, ELEMENT   a suffix for the functions, and an integer type as wide as one element
  *   PACKED, SUM     vectors of elements and of their accumulators, with equally many lanes
  *   WIDEN, NARROW   the conversions between the two
- *   SPLIT, JOIN     optionally, the same between a full vector of elements and two SUMs, in any order of
- * lanes REAL or WRAPS   a float accumulator's scalar type, or the unsigned vector in which integers wrap
+ *   SPLIT, JOIN     optionally, the same for a full vector of elements and two SUMs, in any order
+ *   REAL or WRAPS   a float accumulator's scalar type, or the unsigned vector in which integers wrap
  */
 #define FN(verb) PASTE(verb, NAME)
 #define LANES (sizeof(PACKED) / sizeof(ELEMENT))

@@ -33,7 +33,7 @@ struct weft_wait {
 };
 
 /* Passes a moment. Returns false, without doing so, once spinning has gone on long enough. */
-bool weft_wait_spin(struct weft_wait *wait);
+__attribute__((warn_unused_result)) bool weft_wait_spin(struct weft_wait *wait);
 
 /* Sleeps until the bell rings, one of the others is ready, or the time comes. descriptors[0] is left free for
  * the bell, and is among the `count`. */

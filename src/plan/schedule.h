@@ -60,7 +60,8 @@ struct weft_operand {
 
 /* Whether peers may read a step's result from this rank's input or output instead of from a copy, at any time
  * until they have run the step that receives it. What is lent is the step's WEFT_OUTPUT destination if it has
- * one, else its only source. Only steps of one block lend. */
+ * one, else its only source. A step that copies a block of the input to the same block of the output may lend
+ * either, since the input is then those very bytes or is never written. Only steps of one block lend. */
 enum weft_lending { WEFT_LEND_NEVER, WEFT_LEND_OUT_OF_PLACE, WEFT_LEND_ALWAYS };
 
 struct weft_step {

@@ -39,6 +39,14 @@ static void outputs_larger_than_the_cache(struct rank *self) {
     }
 }
 
+/* Rank 0 lends its input while it streams to its output. Rank 1 can lend only its output. */
+static void either_buffer_is_lent(struct rank *self) {
+    struct call call = plain_call(ALL_GATHER, 2 * MIB + 3, 1);
+    call.shared_input = EVEN_RANKS;
+    call.shared_output = ODD_RANKS;
+    check_call(self->comm, call);
+}
+
 /* A root runs ahead until the channels are full, and a late rank finds the others asleep. */
 static void ranks_out_of_step(struct rank *self) {
     uint64_t state = (uint64_t)self->rank;
@@ -107,6 +115,7 @@ int main(int argc, char **argv) {
         JOB(caches_turn_over, "aa"),
         LESSER_JOB(outputs_larger_than_the_cache, "aa"),
         LESSER_JOB(outputs_larger_than_the_cache, "ab"),
+        LESSER_JOB(either_buffer_is_lent, "aa"),
         JOB(ranks_out_of_step, "aaa", .threads = true),
         JOB(ranks_out_of_step, "aab"),
         JOB(ranks_out_of_step, "ab", .unruly = true),

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -113,14 +114,29 @@ static void abort_ends_every_call(struct rank *self) {
     }
 }
 
+/* By rank 1, through the kernel. */
+static bool root_is_readable(const struct rank *self) {
+    char byte = 0;
+    struct {
+        pid_t pid;
+        struct iovec place;
+    } root = {getpid(), {&byte, 1}};
+    share(self, 0, &root, sizeof root);
+    bool is =
+        self->rank == 1 && process_vm_readv(root.pid, &(struct iovec){&byte, 1}, 1, &root.place, 1, 0) == 1;
+    share(self, 1, &is, sizeof is);
+    return is;
+}
+
 /* Rank 1 is stopped within a broadcast. Rank 2's death fails the root, which then overwrites what it lent. */
 static void no_success_from_a_buffer_taken_back(struct rank *self) {
     struct trial trial;
     weft_request_t request;
     pid_t reader = getpid();
+    bool lends = root_is_readable(self);
     check_call(self->comm, plain_call(BROADCAST, 1, 0));
     share(self, 1, &reader, sizeof reader);
-    trial_prepare(&trial, self->comm, plain_call(BROADCAST, 1000, 1), NULL);
+    trial_prepare(&trial, self->comm, plain_call(BROADCAST, 8000, 1), NULL);
     if (self->rank == 0) {
         sleep_us(100000);
         EXPECT(kill(reader, SIGSTOP) == 0);
@@ -131,10 +147,14 @@ static void no_success_from_a_buffer_taken_back(struct rank *self) {
     EXPECT_OK(weft_group_end_async(&request));
     weft_status_t status = weft_wait(request);
     if (self->rank == 2) die(self);
-    if (self->rank == 0) buffer_scribble(&trial.output.buffer);
-    if (self->rank == 0) EXPECT(kill(reader, SIGCONT) == 0);
+    if (self->rank == 0) {
+        buffer_scribble(&trial.input.buffer);
+        buffer_scribble(&trial.output.buffer);
+        EXPECT(kill(reader, SIGCONT) == 0);
+        if (status == WEFT_OK) EXPECT(!lends);
+    }
     meet(self);
-    (status == WEFT_OK ? trial_finish : trial_discard)(&trial);
+    (status == WEFT_OK && self->rank != 0 ? trial_finish : trial_discard)(&trial);
 }
 
 static void mismatched_calls_are_shown(struct rank *self) {

@@ -35,6 +35,7 @@ static void scribble_on_first_cell(const struct rank *self, const struct scribbl
 
 static void cells_are_checked(struct rank *self) {
     static const struct scribble scribbles[] = {
+        {100, ON_LOAN + 1, 100, .words = "place and length"},
         {200, IN_CELL, 200, .words = "place and length"},
         {200, ON_LOAN + 1, 200, .words = "place and length"},
         {200, 255, 200, .words = "place and length"},

@@ -103,26 +103,17 @@ INLINE int find_unready(const struct act *act) {
     return unready;
 }
 
-/* In place, the two are the same bytes. Otherwise the input is the better loan: it does not change, so its
- * lines need not come back to this core. */
-INLINE bool keeps_input(const struct weft_move *move) {
-    return move->copies && move->sources->kind == WEFT_INPUT &&
-           move->sources->block == move->destinations->block;
+INLINE bool may_lend(const struct act *act, size_t bytes) {
+    enum weft_lending lending = act->move->step->lending;
+    return bytes > WEFT_NEVER_LENT_BYTES &&
+           (lending == WEFT_LEND_ALWAYS || (lending == WEFT_LEND_OUT_OF_PLACE && !act->run->in_place));
 }
 
-INLINE bool lends_output(const struct act *act) {
-    return act->move->writes_output && !(act->plain && keeps_input(act->move));
-}
-
-/* What peers may read in place of a copy, or NULL. */
-INLINE const void *lendable(const struct act *act) {
+INLINE bool may_lend_source(const struct act *act) {
     const struct weft_move *move = act->move;
-    enum weft_lending lending = move->step->lending;
-    if (act->count * act->recipe->widths[WEFT_RAW] <= WEFT_NEVER_LENT_BYTES || lending == WEFT_LEND_NEVER ||
-        (lending == WEFT_LEND_OUT_OF_PLACE && act->run->in_place))
-        return NULL;
-    if (lends_output(act)) return locate(act, move->destinations, 0);
-    return !act->plain && act->run->call->shape.premultiplied ? NULL : locate(act, move->sources, 0);
+    if (!act->plain && act->run->call->shape.premultiplied) return false;
+    return !move->writes_output || (move->copies && move->sources->kind == WEFT_INPUT &&
+                                    move->sources->block == move->destinations->block);
 }
 
 INLINE enum weft_loan_kind loan_kind(const struct act *act) {
@@ -130,7 +121,21 @@ INLINE enum weft_loan_kind loan_kind(const struct act *act) {
     return act->move->writes_output || act->run->in_place ? WEFT_LOAN_CHANGING : WEFT_LOAN_COMBINED;
 }
 
-INLINE bool open_messages(const struct act *act, bool *lent) {
+/* Returns whether the channel takes a loan in place of a copy. The source is the better one: it does not
+ * change, so its lines need not come back to this core. */
+INLINE bool lend(const struct act *act, struct weft_channel *channel, size_t bytes, bool *lent_output) {
+    const struct weft_move *move = act->move;
+    if (!may_lend(act, bytes)) return false;
+    if (may_lend_source(act) &&
+        weft_channel_borrow(channel, locate(act, move->sources, 0), bytes, loan_kind(act)))
+        return true;
+    if (!move->writes_output ||
+        !weft_channel_borrow(channel, locate(act, move->destinations, 0), bytes, loan_kind(act)))
+        return false;
+    return *lent_output = true;
+}
+
+INLINE bool open_messages(const struct act *act, bool *lent_output) {
     const struct weft_move *move = act->move;
     for (int i = 0; i < act->nsources; i++) {
         struct weft_channel *channel = move->sources[i].channel;
@@ -142,12 +147,10 @@ INLINE bool open_messages(const struct act *act, bool *lent) {
     for (int i = 0; i < act->ndestinations; i++) {
         struct weft_channel *channel = move->destinations[i].channel;
         if (!channel) continue;
-        const void *loan = lendable(act);
-        bool borrows = loan && weft_channel_borrow(channel, loan, bytes, loan_kind(act));
+        bool borrows = lend(act, channel, bytes, lent_output);
         char *message = act->messages[act->nsources + i] =
             borrows ? NULL : weft_channel_claim(channel, bytes, one_width);
         if (!borrows && !message) return false;
-        *lent |= borrows;
     }
     return true;
 }
@@ -199,11 +202,10 @@ INLINE void process_block(const struct act *act, int index, size_t done, size_t 
         recipe->combine(&recipe->reduction, &operands, count);
 }
 
-INLINE void process(const struct act *act, bool lent) {
+INLINE void process(const struct act *act, bool lent_output) {
     const struct weft_move *move = act->move;
     /* In place, the output's lines have just been read and are in the cache anyway. */
-    bool stream =
-        act->recipe->streams && move->writes_output && !(lent && lends_output(act)) && !act->run->in_place;
+    bool stream = act->recipe->streams && move->writes_output && !lent_output && !act->run->in_place;
     size_t done = 0;
     for (int index = 0; index < count_blocks(act); index++) {
         size_t count = act->plain ? act->count : slice_length(act, index);
@@ -228,10 +230,10 @@ INLINE bool try_act(struct act act) {
     if (act.nsources == 1 && move->copies && move->writes_output && count_blocks(&act) == 1 && act.count > 0)
         act.landing = locate(&act, move->destinations, 0);
 
-    bool lent = false;
+    bool lent_output = false;
     cursor->awaited = find_unready(&act);
-    if (cursor->awaited >= 0 || !open_messages(&act, &lent)) return false;
-    process(&act, lent);
+    if (cursor->awaited >= 0 || !open_messages(&act, &lent_output)) return false;
+    process(&act, lent_output);
     return close_messages(&act);
 }
 

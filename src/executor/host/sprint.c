@@ -37,8 +37,9 @@ struct sprint {
     unsigned most_spins; /* for each message */
 };
 
-/* Of a block that is not empty. */
-static char *locate(const struct sprint *sprint, const struct weft_end *end) {
+/* An empty block may have no buffer. */
+static char *locate(const struct sprint *sprint, const struct weft_end *end, size_t count) {
+    if (count == 0) return NULL;
     const struct weft_recipe *recipe = sprint->recipe;
     size_t step = (size_t)end->block * recipe->widths[WEFT_RAW];
     return end->kind == WEFT_INPUT ? (char *)sprint->call->input + step * recipe->input_stride
@@ -47,9 +48,9 @@ static char *locate(const struct sprint *sprint, const struct weft_end *end) {
 
 static const void *await(const struct sprint *sprint, struct weft_channel *channel,
                          struct weft_header header) {
-    for (struct weft_wait wait = {0};; weft_wait_spin(&wait)) {
+    for (struct weft_wait wait = {0};;) {
         const void *message = weft_shm_peek(channel, header);
-        if (message || wait.spins == sprint->most_spins) return message;
+        if (message || wait.spins == sprint->most_spins || !weft_wait_spin(&wait)) return message;
     }
 }
 
@@ -76,12 +77,12 @@ INLINE bool try_move(const struct sprint *sprint, const struct weft_move *move, 
         if (to[i].channel && !weft_shm_has_room(to[i].channel, header.bytes)) return false;
     for (int i = 0; i < nsources; i++)
         if (!from[i].channel)
-            sources[i] = locate(sprint, &from[i]);
+            sources[i] = locate(sprint, &from[i], count);
         else if (!(sources[i] = await(sprint, from[i].channel, header)))
             return false;
     for (int i = 0; i < ndestinations; i++)
         destinations[i] =
-            to[i].channel ? weft_shm_claim(to[i].channel, header.bytes, true) : locate(sprint, &to[i]);
+            to[i].channel ? weft_shm_claim(to[i].channel, header.bytes, true) : locate(sprint, &to[i], count);
     if (count > 0)
         process(sprint, move,
                 &(struct weft_operands){sources, move->forms, destinations, nsources, ndestinations,
