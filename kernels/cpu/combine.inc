@@ -188,7 +188,7 @@ INLINE void FN(combine_few)(weft_op_t op, const struct weft_reduction *shared_re
     const struct weft_reduction reduction = *shared_reduction;
     const struct few few = few_of(operands, nsources);
     size_t bytes = count * sizeof(ELEMENT), head = bytes_to_boundary(few.first), at = 0;
-    if (sizeof(STEP) == VECTOR_BYTES && operands->stream && head % sizeof(ELEMENT) == 0 && head < bytes) {
+    if (operands->stream && head < bytes && head % sizeof(ELEMENT) == 0 && sizeof(STEP) == VECTOR_BYTES) {
         if (head > 0) FN(combine_step)(op, &reduction, &few, nsources, 0, head, false);
         for (at = head; bytes - at >= WEFT_LINE_BYTES; at += WEFT_LINE_BYTES)
             FN(combine_line)(op, &reduction, &few, nsources, at, true);

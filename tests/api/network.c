@@ -98,7 +98,8 @@ static void check_exchange(const struct rank *self, size_t count, struct pool *p
     trial_finish(&trial);
 }
 
-/* A copy would show as the registration of a slot. */
+/* A copy would show as the registration of a slot. A block is one slice, so no second lane registers rings.
+ */
 static void registered_buffers_are_used_in_place(struct rank *self) {
     struct pool pool = {allocate(8 * MIB), .bytes = 8 * MIB};
     weft_registration_t registration;
@@ -108,11 +109,11 @@ static void registered_buffers_are_used_in_place(struct rank *self) {
     uint64_t unregistered = open_registrations();
     EXPECT_OK(weft_comm_register(self->comm, pool.memory, pool.bytes, &registration));
     uint64_t before = registrations();
-    check_exchange(self, 100 * KIB, &pool);
+    check_exchange(self, 50 * KIB, &pool);
     EXPECT(registrations() == before);
     EXPECT_OK(weft_comm_deregister(self->comm, registration));
     EXPECT(open_registrations() == unregistered);
-    check_exchange(self, 100 * KIB, &pool);
+    check_exchange(self, 50 * KIB, &pool);
     EXPECT(registrations() > before);
     free(pool.memory);
 }
