@@ -98,8 +98,7 @@ static void check_exchange(const struct rank *self, size_t count, struct pool *p
     trial_finish(&trial);
 }
 
-/* A copy would show as the registration of a slot. A block is one slice, so no second lane registers rings.
- */
+/* A copy would show as the registration of a slot. */
 static void registered_buffers_are_used_in_place(struct rank *self) {
     struct pool pool = {allocate(8 * MIB), .bytes = 8 * MIB};
     weft_registration_t registration;
@@ -109,11 +108,11 @@ static void registered_buffers_are_used_in_place(struct rank *self) {
     uint64_t unregistered = open_registrations();
     EXPECT_OK(weft_comm_register(self->comm, pool.memory, pool.bytes, &registration));
     uint64_t before = registrations();
-    check_exchange(self, 50 * KIB, &pool);
+    check_exchange(self, 100 * KIB, &pool);
     EXPECT(registrations() == before);
     EXPECT_OK(weft_comm_deregister(self->comm, registration));
     EXPECT(open_registrations() == unregistered);
-    check_exchange(self, 50 * KIB, &pool);
+    check_exchange(self, 100 * KIB, &pool);
     EXPECT(registrations() > before);
     free(pool.memory);
 }
@@ -196,7 +195,8 @@ int main(int argc, char **argv) {
         JOB(ranks_with_fewer_rails_are_planned_around, "abc", .settings = EFA(3), .unjoined = true),
         JOB(networks_must_be_alike, "ab", .settings = EFA(1), .unjoined = true),
         JOB(falling_back_to_tcp_is_loud, "ab", .unjoined = true),
-        JOB(registered_buffers_are_used_in_place, "abc", .settings = EFA(2)),
+        JOB(registered_buffers_are_used_in_place, "abc",
+            .settings = EFA(2) " WEFT_ALGO=direct WEFT_SLICE_BYTES=1M"),
         JOB(a_registration_outlives_a_failure, "ab", .settings = EFA(2)),
         JOB(a_receiver_that_leaves_holds_no_buffer, "ab", .settings = EFA(2) " STRICT_GENERATION=p4d"),
         JOB(the_pool_keeps_64_slots, "abcdef",
