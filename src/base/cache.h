@@ -7,7 +7,7 @@ enum { WEFT_LINE_BYTES = 64 };
  * those that lack it ignore it. */
 static inline void weft_prefetch_to_write(const void *address) {
 #ifdef __x86_64__
-    __asm__("prefetchw %a0" ::"p"(address));
+    __asm__("prefetchw (%0)" ::"r"(address));
 #else
     __builtin_prefetch(address, 1);
 #endif
