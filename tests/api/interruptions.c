@@ -9,7 +9,10 @@
 static _Thread_local bool is_interrupted;
 
 /* It replaces the C library's, for Weft too. */
-__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *time) {
+__attribute__((visibility("default"))) int read_clock(clockid_t clock,
+                                                      struct timespec *time) __asm__("clock_gettime");
+
+int read_clock(clockid_t clock, struct timespec *time) {
     if (is_interrupted) sleep_us(2000);
     return (int)syscall(SYS_clock_gettime, clock, time);
 }
