@@ -14,6 +14,7 @@ declare -A probes=(
     [libfabric-dev]="pkg-config --exists libfabric"
     [libcmocka-dev]="pkg-config --exists cmocka"
     [jq]="command -v jq"
+    [valgrind]="command -v valgrind"
     [iproute2]="command -v ip"
     [qemu-system-x86]="command -v qemu-system-x86_64"
     [ibverbs-providers]="test -e /etc/libibverbs.d/rxe.driver"
