@@ -144,6 +144,7 @@ int64_t weft_mesh_examine_suspicion(struct weft_mesh *mesh, int64_t now) {
     if (suspicion->peer < 0) return now;
     if (suspicion->since == 0) {
         suspicion->since = now;
+        if (suspicion->status == WEFT_MISMATCH) weft_control_show_past(control, suspicion->peer);
         weft_control_probe(control, suspicion->peer, false);
     }
     struct weft_peer_news news = weft_control_peer(control, suspicion->peer);

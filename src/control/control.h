@@ -193,6 +193,10 @@ weft_status_t weft_control_import_memory(struct weft_control *control, int peer,
  * all ranks. */
 void weft_control_probe(struct weft_control *control, int peer, bool is_overdue);
 
+/* Gives a peer all of the calls that this rank remembers, to compare with its own. If it finds one that
+ * differs, its fault arrives before its answer to a later probe. */
+void weft_control_show_past(struct weft_control *control, int peer);
+
 /* Counts this rank's long waits as they begin (1) and end (-1), for its answers. */
 void weft_control_count_waits(struct weft_control *control, int change);
 

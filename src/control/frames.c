@@ -14,6 +14,7 @@ static const struct {
     [FRAME_GATHER] = {.item = 1, .most_items_per_rank = WEFT_MOST_GATHERED_BYTES},
     [FRAME_PROBE] = {sizeof(struct probe), sizeof(struct weft_call_record), .most_items = WEFT_RECENT_CALLS},
     [FRAME_ANSWER] = {.fixed = sizeof(struct answer)},
+    [FRAME_PAST] = {.item = sizeof(struct weft_call_record), .most_items = WEFT_RECENT_CALLS},
     [FRAME_LAGGARD] = {.fixed = sizeof(struct laggard)},
     [FRAME_LOSS] = {.fixed = sizeof(struct loss)},
     [FRAME_OFFER] = {.fixed = sizeof(struct offer)},
@@ -83,6 +84,7 @@ bool weft_frame_handle(struct weft_control *control, struct link *link, struct f
     case FRAME_GATHER: weft_parcels_add(control, &control->gathered, link->peer, data, frame.bytes); break;
     case FRAME_PROBE: weft_probe_answer(control, link, data, frame.bytes); break;
     case FRAME_ANSWER: hear_answer(control, &control->peers[link->peer], body.answer); break;
+    case FRAME_PAST: weft_probe_compare(control, link->peer, data, frame.bytes); break;
     case FRAME_LAGGARD:
         if (!is_rank(control, body.laggard.standing.rank)) return false;
         weft_probe_hear_laggard(control, &body.laggard);

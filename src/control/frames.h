@@ -14,6 +14,7 @@ enum frame_kind {
     FRAME_GATHER, /* any bytes */
     FRAME_PROBE,
     FRAME_ANSWER,
+    FRAME_PAST, /* weft_call_records, to be compared as a probe's are; it gets no answer */
     FRAME_LAGGARD,
     FRAME_LOSS,
     FRAME_IN_USE, /* empty: some rank has finished setting up, so all have */

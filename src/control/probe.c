@@ -28,45 +28,58 @@ void weft_control_count_waits(struct weft_control *control, int change) {
     control->waits += change;
 }
 
-/* With the lock held. */
-static void send_probe(struct weft_control *control, int peer, uint64_t latest, bool is_overdue) {
-    struct {
-        struct probe probe;
-        struct weft_call_record records[WEFT_RECENT_CALLS];
-    } frame = {.probe = {weft_now(), latest, is_overdue}};
+/* Of the WEFT_RECENT_CALLS up to `latest`. Returns the bytes of those that are still known. */
+static size_t recall_recent(const struct weft_control *control, uint64_t latest,
+                            struct weft_call_record *records) {
     size_t count = 0;
     for (uint64_t call = latest > WEFT_RECENT_CALLS ? latest - WEFT_RECENT_CALLS + 1 : 1; call <= latest;
          call++) {
-        frame.records[count] = weft_recall(control->options.recorder, call);
-        count += frame.records[count].number != 0;
+        records[count] = weft_recall(control->options.recorder, call);
+        count += records[count].number != 0;
     }
-    weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + count * sizeof *frame.records);
+    return count * sizeof *records;
 }
 
 void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
     pthread_mutex_lock(&control->lock);
-    send_probe(control, peer, weft_own_standing(control).calls, is_overdue);
+    struct {
+        struct probe probe;
+        struct weft_call_record records[WEFT_RECENT_CALLS];
+    } frame = {.probe = {weft_now(), weft_own_standing(control).calls, is_overdue}};
+    size_t bytes = recall_recent(control, frame.probe.calls, frame.records);
+    weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + bytes);
     weft_control_unlock(control);
 }
 
-/* The ranks differed before this call, so the peer gets the earlier ones to compare, oldest first. Once,
- * since the difference may be forgotten by now. */
-static void show_past(struct weft_control *control, int peer, uint64_t call) {
-    if (control->has_shown_past) return;
-    control->has_shown_past = true;
+/* Oldest first, so that the peer finds the first call that differs. Once, since that may be forgotten by now,
+ * and the two would then go on showing each other. */
+static void show_past(struct weft_control *control, int peer) {
+    if (control->peers[peer].has_seen_past) return;
+    control->peers[peer].has_seen_past = true;
+    uint64_t latest = weft_own_standing(control).calls;
     for (uint64_t back = WEFT_LEDGER_CALLS; back > 0;) {
+        struct weft_call_record records[WEFT_RECENT_CALLS];
         back -= WEFT_RECENT_CALLS;
-        if (back < call) send_probe(control, peer, call - back, false);
+        if (back < latest)
+            weft_link_send(control, peer, FRAME_PAST, records,
+                           recall_recent(control, latest - back, records));
     }
 }
 
-static void compare_calls(struct weft_control *control, int peer, const char *data, size_t bytes) {
+void weft_control_show_past(struct weft_control *control, int peer) {
+    pthread_mutex_lock(&control->lock);
+    show_past(control, peer);
+    weft_control_unlock(control);
+}
+
+void weft_probe_compare(struct weft_control *control, int peer, const char *records, size_t bytes) {
     struct weft_call_record theirs, ours;
+    if (control->weight != WEIGHT_NONE) return;
     for (size_t at = 0; at < bytes; at += sizeof theirs) {
-        memcpy(&theirs, data + at, sizeof theirs);
+        memcpy(&theirs, records + at, sizeof theirs);
         ours = weft_recall(control->options.recorder, theirs.number);
         if (ours.number != 0 && ours.signature == theirs.signature && ours.lineage != theirs.lineage)
-            show_past(control, peer, ours.number);
+            show_past(control, peer); /* the ranks differed before this call */
         if (ours.number == 0 || ours.signature == theirs.signature) continue;
         weft_control_raise(
             control,
@@ -129,7 +142,7 @@ void weft_probe_answer(struct weft_control *control, struct link *link, const ch
     struct probe probe;
     memcpy(&probe, data, sizeof probe);
     if (control->weight != WEIGHT_NONE) return;
-    compare_calls(control, link->peer, data + sizeof probe, bytes - sizeof probe);
+    weft_probe_compare(control, link->peer, data + sizeof probe, bytes - sizeof probe);
     weft_agreement_hear_probe(control, link->peer);
     struct answer answer = {probe.sent, weft_own_standing(control)};
     bool is_behind = answer.standing.calls < probe.calls;

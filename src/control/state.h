@@ -45,6 +45,7 @@ struct peer {
     int64_t answered;
     struct weft_standing standing;
     uint64_t laggard_serial;
+    bool has_seen_past; /* this rank's */
 
     /* observers.c */
     int64_t waited, own_waited; /* in collectives, as of its last beat */
@@ -105,7 +106,6 @@ struct weft_control {
 
     /* probe.c */
     struct laggard laggard, own_report;
-    bool has_shown_past;
     int64_t laggard_heard, reported;
 
     /* muster.c */
@@ -222,6 +222,7 @@ void weft_parcels_free(struct parcels *parcels);
 /* ---- probe.c ---- */
 
 struct weft_standing weft_own_standing(const struct weft_control *control);
+void weft_probe_compare(struct weft_control *control, int peer, const char *records, size_t bytes);
 void weft_probe_answer(struct weft_control *control, struct link *link, const char *data, size_t bytes);
 void weft_probe_hear_laggard(struct weft_control *control, const struct laggard *laggard);
 

@@ -105,8 +105,7 @@ static void append_hello(struct wire *wire, struct message *message, struct choi
     APPEND(message, struct hello, proof, wire->rank, some.few == 3);
 }
 
-static void append_probe(struct message *message, struct choices some) {
-    APPEND(message, struct probe, weft_now(), some.status, some.flag);
+static void append_calls(struct message *message, struct choices some) {
     for (uint64_t call = 1; call <= some.few; call++)
         APPEND(message, struct weft_call_record, .number = call, .signature = call + (some.rank == 1),
                .lineage = call, .text = "their call");
@@ -145,7 +144,11 @@ static void append_body(struct wire *wire, struct message *message, enum frame_k
     case FRAME_GATHER:
         for (uint32_t i = 0; i < some.few; i++) append_card(message, some.rank);
         break;
-    case FRAME_PROBE: append_probe(message, some); break;
+    case FRAME_PROBE:
+        APPEND(message, struct probe, weft_now(), some.status, some.flag);
+        append_calls(message, some);
+        break;
+    case FRAME_PAST: append_calls(message, some); break;
     case FRAME_ANSWER: APPEND(message, struct answer, weft_now(), standing); break;
     case FRAME_LAGGARD: APPEND(message, struct laggard, standing, some.status, some.status % 2); break;
     case FRAME_LOSS: APPEND(message, struct loss, some.rank, some.few, some.flag ? RANDOM_WORD : 0); break;

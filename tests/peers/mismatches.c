@@ -128,6 +128,19 @@ static void a_rank_may_be_far_ahead(struct rank *self) {
     expect_both_shown(self->rank == 0 ? try_barrier(self) : try_call(self->comm, quarrel.odd), &quarrel);
 }
 
+/* Rank 1 has made none of rank 0's recent calls, and never waits, so it asks nothing itself. */
+static void the_receiver_may_be_far_ahead(struct rank *self) {
+    struct quarrel quarrel = {plain_call(BROADCAST, 0, 0), plain_call(BROADCAST, 7, 0), .odd_rank = 1};
+    quarrel.odd.root = 1;
+    check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    check_call(self->comm, self->rank == 1 ? quarrel.odd : quarrel.usual);
+    if (self->rank == 0) {
+        for (int i = 0; i < 500; i++) check_call(self->comm, quarrel.usual);
+        expect_both_shown(try_call(self->comm, quarrel.odd), &quarrel);
+    }
+    meet(self);
+}
+
 static void all_ranks_may_be_far_ahead(struct rank *self) {
     struct quarrel quarrel = {plain_call(ALL_REDUCE, 0, 0), plain_call(ALL_GATHER, 0, 0), .odd_rank = 1};
     check_call(self->comm, self->rank == 1 ? quarrel.odd : quarrel.usual);
@@ -149,6 +162,8 @@ int main(int argc, char **argv) {
         JOB(any_difference_is_shown, "aaaaaaaa", .unjoined = true, .long_only = true),
         JOB(a_call_that_moves_nothing_is_compared, "aaa"),
         JOB(a_rank_may_be_far_ahead, "aa", .long_only = on_gpu()),
+        JOB(the_receiver_may_be_far_ahead, "aa", .long_only = on_gpu()),
+        JOB(the_receiver_may_be_far_ahead, "ab", .long_only = on_gpu()),
         JOB(all_ranks_may_be_far_ahead, "aaa", .long_only = on_gpu()),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
