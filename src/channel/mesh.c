@@ -136,19 +136,11 @@ void weft_mesh_suspect(struct weft_mesh *mesh, int peer, weft_status_t status) {
     snprintf(suspicion->message, sizeof suspicion->message, "%s", weft_error_text());
 }
 
-/* The peer sends any fault that it knows of before its answer, so an answer means that there is no other. */
 int64_t weft_mesh_examine_suspicion(struct weft_mesh *mesh, int64_t now) {
-    const int64_t suspicion_time = WEFT_SECOND;
     struct weft_suspicion *suspicion = &mesh->suspicion;
     struct weft_control *control = mesh->options.control;
     if (suspicion->peer < 0) return now;
-    if (suspicion->since == 0) {
-        suspicion->since = now;
-        if (suspicion->status == WEFT_MISMATCH) weft_control_show_past(control, suspicion->peer);
-        weft_control_probe(control, suspicion->peer, false);
-    }
-    struct weft_peer_news news = weft_control_peer(control, suspicion->peer);
-    if (news.answered >= suspicion->since || news.said_goodbye || now - suspicion->since >= suspicion_time)
+    if (weft_control_hear_out(control, &suspicion->hearing, suspicion->peer, suspicion->status, now))
         weft_control_fail(control, suspicion->status, suspicion->message);
-    return suspicion->since + suspicion_time;
+    return suspicion->hearing.deadline;
 }

@@ -38,7 +38,7 @@ static inline struct weft_buffer weft_host_buffer(const void *start, size_t byte
 struct weft_suspicion {
     weft_status_t status; /* WEFT_OK if there is none */
     int peer;
-    int64_t since;
+    struct weft_hearing hearing;
     char message[WEFT_MESSAGE_BYTES];
 };
 

@@ -193,9 +193,17 @@ weft_status_t weft_control_import_memory(struct weft_control *control, int peer,
  * all ranks. */
 void weft_control_probe(struct weft_control *control, int peer, bool is_overdue);
 
-/* Gives a peer all of the calls that this rank remembers, to compare with its own. If it finds one that
- * differs, its fault arrives before its answer to a later probe. */
-void weft_control_show_past(struct weft_control *control, int peer);
+/* Of the peer in a failure that may only be the echo of another. It starts zeroed. */
+struct weft_hearing {
+    int64_t asked, deadline;
+    bool has_shown_past;
+};
+
+/* Takes the hearing a step further, to be called again with any news and at its deadline. Returns whether no
+ * better cause than `status` is to be expected any more: for a mismatch, that is one which shows both calls.
+ */
+bool weft_control_hear_out(struct weft_control *control, struct weft_hearing *hearing, int peer,
+                           weft_status_t status, int64_t now);
 
 /* Counts this rank's long waits as they begin (1) and end (-1), for its answers. */
 void weft_control_count_waits(struct weft_control *control, int change);

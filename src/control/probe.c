@@ -10,6 +10,8 @@
 /* A laggard reports again for as long as it is asked, which is at least twice a second. */
 static const int64_t between_reports = 200 * WEFT_MILLISECOND, report_life = 2500 * WEFT_MILLISECOND;
 
+static const int64_t longest_hearing = WEFT_SECOND;
+
 struct weft_call_record weft_recall(const struct weft_recorder *recorder, uint64_t number) {
     struct weft_entry entry;
     if (!weft_entry_copy(recorder->ledger->collectives, (int64_t)number, &entry))
@@ -40,14 +42,18 @@ static size_t recall_recent(const struct weft_control *control, uint64_t latest,
     return count * sizeof *records;
 }
 
-void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
-    pthread_mutex_lock(&control->lock);
+static void send_probe(struct weft_control *control, int peer, bool is_overdue) {
     struct {
         struct probe probe;
         struct weft_call_record records[WEFT_RECENT_CALLS];
     } frame = {.probe = {weft_now(), weft_own_standing(control).calls, is_overdue}};
     size_t bytes = recall_recent(control, frame.probe.calls, frame.records);
     weft_link_send(control, peer, FRAME_PROBE, &frame, sizeof frame.probe + bytes);
+}
+
+void weft_control_probe(struct weft_control *control, int peer, bool is_overdue) {
+    pthread_mutex_lock(&control->lock);
+    send_probe(control, peer, is_overdue);
     weft_control_unlock(control);
 }
 
@@ -66,10 +72,21 @@ static void show_past(struct weft_control *control, int peer) {
     }
 }
 
-void weft_control_show_past(struct weft_control *control, int peer) {
+/* The peer sends any fault that it knows of before its answer, so an answer means that there is no other. The
+ * past is long, and so shown only to a peer that has found no difference in the recent calls. */
+bool weft_control_hear_out(struct weft_control *control, struct weft_hearing *hearing, int peer,
+                           weft_status_t status, int64_t now) {
     pthread_mutex_lock(&control->lock);
-    show_past(control, peer);
+    const struct peer *known = &control->peers[peer];
+    bool is_new = hearing->deadline == 0, is_answered = !is_new && known->answered >= hearing->asked;
+    bool goes_deeper =
+        is_answered && status == WEFT_MISMATCH && !hearing->has_shown_past && control->told.status == WEFT_OK;
+    if (is_new) hearing->deadline = now + longest_hearing;
+    if (goes_deeper) show_past(control, peer), hearing->has_shown_past = true;
+    if (is_new || goes_deeper) hearing->asked = weft_now(), send_probe(control, peer, false);
+    bool is_over = (is_answered && !goes_deeper) || known->said_goodbye || now >= hearing->deadline;
     weft_control_unlock(control);
+    return is_over;
 }
 
 void weft_probe_compare(struct weft_control *control, int peer, const char *records, size_t bytes) {

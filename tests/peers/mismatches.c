@@ -3,9 +3,12 @@
 #include "support/job.h"
 #include "support/memory.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum difference { IN_COLLECTIVE, IN_COUNT, IN_SIZE, IN_TYPE, IN_OPERATOR, IN_ROOT, IN_ORDER, DIFFERENCES };
 
@@ -149,6 +152,29 @@ static void all_ranks_may_be_far_ahead(struct rank *self) {
     expect_both_shown(try_barrier(self), &quarrel);
 }
 
+static void *wake_soon(void *pid) {
+    sleep_us(400000);
+    kill(*(pid_t *)pid, SIGCONT);
+    return NULL;
+}
+
+/* Only rank 0 can tell rank 1 what its call was, and it is stopped for the moment. */
+static void a_slow_peer_is_heard_out(struct rank *self) {
+    struct quarrel quarrel = {plain_call(BROADCAST, 7, 0), plain_call(BROADCAST, 8, 1), .odd_rank = 1};
+    pid_t sender = getpid();
+    share(self, 0, &sender, sizeof sender);
+    check_call(self->comm, plain_call(ALL_REDUCE, 5, 0));
+    if (self->rank == 0) check_call(self->comm, quarrel.usual), raise(SIGSTOP);
+    if (self->rank == 1) {
+        pthread_t waker;
+        await_stop(sender);
+        EXPECT(pthread_create(&waker, NULL, wake_soon, &sender) == 0);
+        expect_both_shown(try_call(self->comm, quarrel.odd), &quarrel);
+        pthread_join(waker, NULL);
+    }
+    meet(self);
+}
+
 int main(int argc, char **argv) {
     const struct job jobs[] = {
         JOB(any_difference_is_shown, "aa", .unjoined = true),
@@ -165,6 +191,7 @@ int main(int argc, char **argv) {
         JOB(the_receiver_may_be_far_ahead, "aa", .long_only = on_gpu()),
         JOB(the_receiver_may_be_far_ahead, "ab", .long_only = on_gpu()),
         JOB(all_ranks_may_be_far_ahead, "aaa", .long_only = on_gpu()),
+        JOB(a_slow_peer_is_heard_out, "aa", .long_only = true),
     };
     return run_jobs(jobs, LENGTH(jobs), argc, argv);
 }

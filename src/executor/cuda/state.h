@@ -336,7 +336,9 @@ void weft_proxy_stop(struct weft_gpu_executor *gpu);
 
 /* What the proxy remembers of the kernels' waits. It starts zeroed. */
 struct weft_watch {
-    int64_t fault_seen, stranger_seen;
+    int64_t fault_seen;
+    int stranger; /* the first peer whose message did not fit, plus 1 */
+    struct weft_hearing hearing;
     struct weft_block_watch {
         uint64_t moves;
         int64_t left_at;

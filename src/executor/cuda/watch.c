@@ -8,13 +8,11 @@
 /* What a peer sent before it left or died may still be arriving, or be waiting for its block's turn. */
 static const int64_t grace = 200 * WEFT_MILLISECOND, patience_with_leavers = 2 * WEFT_SECOND;
 
-/* The peer may find the two calls that differ, which says more. */
 static void watch_strangers(const struct weft_gpu_executor *gpu, struct weft_watch *watch, int64_t now) {
-    int peer = (int)weft_read_posted(&gpu->site.report->stranger) - 1;
-    if (peer < 0) return;
-    if (watch->stranger_seen == 0)
-        watch->stranger_seen = now, weft_control_show_past(gpu->options->control, peer);
-    if (now - watch->stranger_seen < grace) return;
+    if (watch->stranger == 0) watch->stranger = (int)weft_read_posted(&gpu->site.report->stranger);
+    int peer = watch->stranger - 1;
+    if (peer < 0 || !weft_control_hear_out(gpu->options->control, &watch->hearing, peer, WEFT_MISMATCH, now))
+        return;
     weft_gpu_fail(
         gpu, weft_fail(
                  WEFT_MISMATCH,
