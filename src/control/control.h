@@ -199,9 +199,8 @@ struct weft_hearing {
     bool has_shown_past;
 };
 
-/* Takes the hearing a step further, to be called again with any news and at its deadline. Returns whether no
- * better cause than `status` is to be expected any more: for a mismatch, that is one which shows both calls.
- */
+/* Call it again with any news, and at the hearing's deadline. Returns whether no better cause than `status`
+ * is to be expected any more. For a mismatch, a better one shows both calls. */
 bool weft_control_hear_out(struct weft_control *control, struct weft_hearing *hearing, int peer,
                            weft_status_t status, int64_t now);
 
