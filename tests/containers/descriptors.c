@@ -7,7 +7,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { MOST_SPARE = 200 };
+/* With fewer than ENOUGH_TO_TELL, a rank cannot arrive, or cannot then make a link to any peer. */
+enum { ENOUGH_TO_TELL = 7, MOST_SPARE = 200 };
 
 /* Weft finds this one, so the limit is as good as hard, though the test can lift it again. ThreadSanitizer
  * calls it before it has started. */
@@ -50,11 +51,12 @@ static bool is_true_of_any(const struct rank *self, bool own) {
     return any;
 }
 
-/* A rank that cannot even call, or a rendezvous that cannot answer, has no way to tell the others why. */
-static void expect_clear_error(bool is_limited, bool root_is_limited) {
+/* A rank that is mute, or a rendezvous that cannot answer, has no way to tell the others why. */
+static void expect_clear_error(bool peer_is_mute, bool root_is_limited) {
     const char *message = weft_last_error();
     if (strstr(message, "ulimit -n") || (root_is_limited && strstr(message, "rendezvous"))) return;
-    if (is_limited || !strstr(message, "missing")) FAIL("the error does not name the limit");
+    if (peer_is_mute && (strstr(message, "not arrived") || strstr(message, "died or left"))) return;
+    FAIL("the error does not name the limit");
 }
 
 static bool works_with(struct rank *self, unsigned limited, int spare, struct pool *memory) {
@@ -67,7 +69,8 @@ static bool works_with(struct rank *self, unsigned limited, int spare, struct po
     share(self, root, &id, sizeof id);
     weft_status_t status = self->rank == root ? WEFT_OK : work(self, id, memory);
     describe("with %d descriptors to spare", spare);
-    if (status != WEFT_OK) expect_clear_error(includes(limited, self->rank), includes(limited, root));
+    bool peer_is_mute = spare < ENOUGH_TO_TELL && !includes(limited, self->rank) && !includes(limited, root);
+    if (status != WEFT_OK) expect_clear_error(peer_is_mute, includes(limited, root));
     bool failed = is_true_of_any(self, status != WEFT_OK);
     leave(self);
     set_limit(usual);
@@ -96,17 +99,17 @@ static void all_ranks_are_short(struct rank *self) {
     sweep(self, (1U << (self->nranks - 1)) - 1, 0);
 }
 
-/* With fewer than these a rank cannot arrive, and the others wait for WEFT_TIMEOUT. */
-static int enough_to_arrive(void) {
-    return testing_long() ? 0 : 7;
+/* The others wait for WEFT_TIMEOUT for a rank that cannot arrive. */
+static int fewest_spare(void) {
+    return testing_long() ? 0 : ENOUGH_TO_TELL;
 }
 
 static void the_first_rank_is_short(struct rank *self) {
-    sweep(self, 1, enough_to_arrive());
+    sweep(self, 1, fewest_spare());
 }
 
 static void the_last_rank_is_short(struct rank *self) {
-    sweep(self, 1U << (self->nranks - 2), enough_to_arrive());
+    sweep(self, 1U << (self->nranks - 2), fewest_spare());
 }
 
 static void the_rendezvous_is_short(struct rank *self) {
@@ -125,7 +128,7 @@ static void descriptors_run_out_after_joining(struct rank *self) {
         weft_status_t status = try_call(self->comm, plain_call(BROADCAST, 1, 0));
         if (status == WEFT_OK) status = weft_barrier(self->comm, NULL);
         EXPECT(status != WEFT_OK && status != WEFT_TIMED_OUT);
-        expect_clear_error(true, false);
+        expect_clear_error(false, false);
         meet(self);
         set_limit(usual);
     }
