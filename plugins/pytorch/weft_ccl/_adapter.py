@@ -34,7 +34,7 @@ def load() -> ModuleType:
     global _loaded
     with _lock:
         if _loaded is None:
-            _load_library()
+            load_library()
             _loaded = _import(build())
         return _loaded
 
@@ -79,9 +79,11 @@ def unit() -> str:
     return "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp")))
 
 
-def _load_library() -> None:
+def load_library() -> ctypes.CDLL:
+    """The Weft that the adapter binds to: the package's, unless the process has loaded another before it."""
     try:
         ctypes.CDLL(str(LIBRARY))
+        return ctypes.CDLL(LIBRARY.name)
     except OSError as error:
         raise RuntimeError(
             f"Weft's library does not load: {error}. It needs hwloc 2 and expat (Debian: libhwloc15, libexpat1)."

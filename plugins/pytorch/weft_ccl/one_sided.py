@@ -48,8 +48,7 @@ class _TransferOptions(ctypes.Structure):
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    _adapter._load_library()
-    library = ctypes.CDLL(str(_adapter.LIBRARY))
+    library = _adapter.load_library()
     transfer = [c_void_p, c_char_p, c_void_p, c_size_t, POINTER(_TransferOptions), POINTER(c_void_p)]
     signatures: dict[str, Sequence[object]] = {
         "agent_create": [POINTER(c_void_p), POINTER(_AgentOptions)],
